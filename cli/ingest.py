@@ -1,0 +1,87 @@
+"""`storehouse ingest`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from storehouse.api import Store
+from storehouse.cli.options import file_format_option, with_store
+from storehouse.cli.output import say
+from storehouse.vocabulary import DEFAULT_PUBLICATION
+
+if TYPE_CHECKING:
+    from storehouse.records import Report
+
+_METHOD = "What gave the energies and relaxed geometries, such as 'VASP RPBE'."
+
+
+def _finish(report: Report, next_step: str) -> None:
+    say(report, next_step if report.added.total() else None)
+    if report.failed:
+        sys.exit(1)
+
+
+@click.group()
+def ingest() -> None:
+    """Load structures and results. Loading them twice adds nothing.
+
+    What cannot be read is listed with its reason and the rest is stored; the exit status is then 1.
+
+    \b
+    Example:
+      storehouse ingest structures starts.extxyz --stage initial
+    """
+
+
+@ingest.command("catalysis-hub")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path())
+@click.option(
+    "--publication",
+    help=f"The hub's id of what to download, or of a JSON file.  [default: {DEFAULT_PUBLICATION}]",
+)
+@click.option("--url", help="Where the bulk copies are.  [default: $STOREHOUSE_BULK_URL, else CatBench]")
+@with_store
+def catalysis_hub(store: Store, paths: tuple[str, ...], **options: Any) -> None:
+    """Load cathub .db files and CatBench's JSON, or download a publication.
+
+    \b
+    Example:
+      storehouse ingest catalysis-hub --publication MamunHighT2019
+    """
+    _finish(store.ingest_catalysis_hub(*paths, **options), "storehouse query published_reactions")
+
+
+@ingest.command()
+@click.argument("initial", type=click.Path())
+@click.argument("relaxed", type=click.Path())
+@click.option("--method", required=True, help=_METHOD)
+@file_format_option
+@with_store
+def pairs(store: Store, **options: Any) -> None:
+    """Load starts and their relaxed structures, matched by order.
+
+    \b
+    Example:
+      storehouse ingest pairs starts.extxyz relaxed.extxyz --method 'VASP RPBE'
+    """
+    _finish(store.ingest_pairs(**options), "storehouse train bridge --name mine --from shipped")
+
+
+@ingest.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
+@click.option("--stage", required=True, type=click.Choice(["initial", "relaxed"]))
+@click.option("--method", help=_METHOD)
+@file_format_option
+@with_store
+def structures(store: Store, paths: tuple[str, ...], **options: Any) -> None:
+    """Load every frame of any files that ASE reads.
+
+    \b
+    Example:
+      storehouse ingest structures runs/*/POSCAR --stage initial
+    """
+    next_step = "generate --pending" if options["stage"] == "initial" else "query structures"
+    _finish(store.ingest_structures(*paths, **options), f"storehouse {next_step}")

@@ -1,0 +1,45 @@
+"""The `storehouse` command."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from storehouse.cli.ingest import ingest
+from storehouse.cli.models import generate, models, train
+from storehouse.cli.options import store_option
+from storehouse.cli.output import printable
+from storehouse.cli.results import demo, export, query, status, why
+from storehouse.errors import StorehouseError
+from storehouse.version import VERSION
+
+
+class _Storehouse(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (StorehouseError, MemoryError) as error:
+            if os.environ.get("STOREHOUSE_TRACEBACK"):
+                raise
+            prefix = "Out of memory. " if isinstance(error, MemoryError) else ""
+            raise click.ClickException(printable(prefix + str(error), keep="\n")) from error
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. What was committed is kept; the same command carries on.", err=True)
+            sys.exit(130)
+
+
+@click.group(cls=_Storehouse, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="storehouse")
+@store_option
+def main() -> None:
+    """Store DFT results, generate relaxed adsorption structures, and query both in SQL.
+
+    \b
+    Example:
+      storehouse demo
+    """
+
+
+for command in (ingest, train, generate, query, export, status, models, why, demo):
+    main.add_command(command)

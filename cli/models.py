@@ -1,0 +1,125 @@
+"""Commands that train, run and list models."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from storehouse.api import Store
+from storehouse.cli.options import device_option, force_option, with_store
+from storehouse.cli.output import listing, say
+from storehouse.models.settings import PRESETS
+from storehouse.vocabulary import DEFAULT_VALIDATION, SHIPPED
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@click.group()
+def train() -> None:
+    """Train a model on the store's data.
+
+    \b
+    Example:
+      storehouse train bridge --name mine
+    """
+
+
+@train.command()
+@click.option("--name", help="What to call the model.  [default: from its data and settings]")
+@click.option(
+    "--from",
+    "parent",
+    metavar="MODEL",
+    help=f"Fine-tune this one: {SHIPPED}, a name, or a .safetensors file.",
+)
+@click.option(
+    "--preset", type=click.Choice(list(PRESETS)), help="The fast default, or DBCata's own settings."
+)
+@click.option("--epochs", type=int, help="Passes over the pairs.  [default: the preset's]")
+@click.option("--where", metavar="SQL", help="Use only pairs whose relaxed structure meets this condition.")
+@click.option(
+    "--validation", default=DEFAULT_VALIDATION, show_default=True, help="The share of pairs held out."
+)
+@click.option(
+    "--split-by",
+    type=click.Choice(["pair", "alloy"]),
+    default="pair",
+    show_default=True,
+    help="Hold out single pairs or whole alloys.",
+)
+@click.option("--seed", default=0, show_default=True)
+@device_option
+@with_store
+def bridge(store: Store, **options: Any) -> None:
+    """Train the model that generates relaxed structures. The same command resumes it.
+
+    \b
+    Example:
+      storehouse train bridge --name mine --from shipped
+    """
+    report = store.train_bridge(**options)
+    say(report, f"storehouse generate --pending --model {shlex.quote(report.name)}")
+
+
+@click.command()
+@click.option(
+    "--pending",
+    is_flag=True,
+    required=True,
+    expose_value=False,
+    help="Every start that has no result under this model.",
+)
+@click.option("--model", default=SHIPPED, show_default=True, help="A bridge's name, or a .safetensors file.")
+@click.option(
+    "--noise",
+    default=0.0,
+    show_default=True,
+    help="Above 0 and up to 1: draw random samples, as stage 'sampled'.",
+)
+@click.option("--samples", default=1, show_default=True, help="Noisy samples per start.")
+@click.option("--seed", default=0, show_default=True, help="Of the noise.")
+@click.option("--retry-failed", is_flag=True, help="Try again the starts that failed under this model.")
+@device_option
+@with_store
+def generate(store: Store, **options: Any) -> None:
+    """Generate relaxed structures from the stored starts.
+
+    A start that fails is recorded in the view `failures` and the rest go on. The exit status is 1 only
+    if all failed.
+
+    \b
+    Example:
+      storehouse generate --pending
+    """
+    report = store.generate(**options)
+    if report.added or report.failed or report.notes:
+        say(
+            report, "storehouse query generated_structures" if report.added and not options["noise"] else None
+        )
+    else:
+        say(f"Nothing is pending for {options['model']}.")
+    if report.failed and not report.added:
+        sys.exit(1)
+
+
+@click.command()
+@click.option("--save", nargs=2, metavar="NAME FILE", help="Write a bridge to a .safetensors file instead.")
+@force_option
+@listing
+@with_store
+def models(store: Store, save: tuple[str, str] | None, force: bool) -> pa.Table | None:
+    """List the bridges and DFT methods.
+
+    \b
+    Example:
+      storehouse models --save mine mine.safetensors
+    """
+    if save is None:
+        return store.models()
+    store.save_model(*save, force=force)
+    say(f"Saved {save[0]} as {save[1]}")
+    return None

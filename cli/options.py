@@ -1,0 +1,46 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from storehouse.api import Store
+
+Command = Callable[..., Any]
+
+
+def _remember(context: click.Context, _: click.Parameter, location: str | None) -> None:
+    if location is not None:
+        context.meta["storehouse.location"] = location
+
+
+def named_location() -> str | None:
+    """What `--db` said, before or after the command's name."""
+    return click.get_current_context().meta.get("storehouse.location")
+
+
+store_option = click.option(
+    "--db",
+    metavar="PATH",
+    expose_value=False,
+    callback=_remember,
+    help="The store.  [default: $STOREHOUSE_DB, else storehouse.db]",
+)
+device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+force_option = click.option("--force", is_flag=True, help="Replace a file that exists.")
+file_format_option = click.option(
+    "--format", help="ASE's name for the format, where the file name does not tell."
+)
+
+
+def with_store(command: Command) -> Command:
+    """Adds `--db` and passes the store as the first argument."""
+
+    @store_option
+    @wraps(command)
+    def wrapper(**options: Any) -> Any:
+        return command(Store(named_location()), **options)
+
+    return wrapper

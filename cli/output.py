@@ -1,0 +1,118 @@
+"""Tables and reports on stdout. Users' text stays text, in a terminal and in a spreadsheet."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from storehouse.cli.options import Command
+from storehouse.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+FORMATS = ("table", "csv", "json", "parquet")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Control characters are spelled out, so that stored text cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(text: object, next_step: str | None = None) -> None:
+    click.echo(printable(str(text), keep="\n"))
+    if next_step:
+        click.echo(f"Next: {printable(next_step)}", err=True)
+
+
+def listing(command: Command) -> Command:
+    """Adds `--format` to a command that returns an Arrow table, and prints the table."""
+
+    @click.option("--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True)
+    @wraps(command)
+    def wrapper(*arguments: Any, output_format: str, **options: Any) -> None:
+        if (table := command(*arguments, **options)) is not None:
+            print_table(table, output_format)
+
+    return wrapper
+
+
+def print_table(table: pa.Table, output_format: str = "table") -> None:
+    {"table": _print_text, "csv": _print_csv, "json": _print_json, "parquet": _print_parquet}[output_format](
+        table
+    )
+
+
+def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    for batch in table.to_batches(10_000):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _print_text(table: pa.Table) -> None:
+    import pyarrow as pa
+
+    def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.4f}" if not value or abs(value) >= 0.001 else f"{value:.3g}"
+        return "" if value is None else printable(str(value))
+
+    lines = [[cell(value) for value in row] for row in (table.column_names, *_rows(table))]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    is_number = [
+        any(test(t) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
+        for t in table.schema.types
+    ]
+    for line in lines:
+        cells = (
+            text.rjust(w) if right else text.ljust(w)
+            for text, w, right in zip(line, widths, is_number, strict=True)
+        )
+        sys.stdout.write("  ".join(cells).rstrip() + "\n")
+
+
+def _print_csv(table: pa.Table) -> None:
+    def cell(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(cell, table.column_names))
+    writer.writerows(map(cell, row) for row in _rows(table))
+
+
+def _print_json(table: pa.Table) -> None:
+    if len(set(table.column_names)) < table.num_columns:
+        raise InputError("Two columns have the same name, which JSON cannot hold. Rename one with AS.")
+    rows = (
+        json.dumps(_plain(dict(zip(table.column_names, row, strict=True))), default=str)
+        for row in _rows(table)
+    )
+    sys.stdout.write("[" + ",\n ".join(rows) + "]\n")
+
+
+def _plain(value: Any) -> Any:
+    """DuckDB's sums and literals come as decimals, and JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, Decimal):
+        return int(value) if value.as_tuple().exponent == 0 else float(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _print_parquet(table: pa.Table) -> None:
+    import pyarrow.parquet
+
+    if sys.stdout.isatty():
+        raise InputError("Parquet is binary. Send it to a file: ... --format parquet > result.parquet")
+    pyarrow.parquet.write_table(table, sys.stdout.buffer)

@@ -1,0 +1,100 @@
+"""Commands that show what a store holds."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from storehouse.api import Store
+from storehouse.cli.options import file_format_option, force_option, named_location, store_option, with_store
+from storehouse.cli.output import listing, print_table, printable, say
+from storehouse.vocabulary import STAGES
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@click.command()
+@click.argument("sql", metavar="SQL_OR_NAME")
+@listing
+@with_store
+def query(store: Store, sql: str) -> pa.Table:
+    """Run one SELECT in DuckDB's dialect, or print a view. `SHOW TABLES` lists them.
+
+    \b
+    Example:
+      storehouse query "SELECT alloy, site FROM generated_structures WHERE adsorbate = 'OH'"
+    """
+    return store.query(sql)
+
+
+@click.command()
+@click.argument("out", type=click.Path())
+@click.option("--stage", type=click.Choice(STAGES))
+@click.option("--where", metavar="SQL", help="A condition on the view `structures`.")
+@file_format_option
+@force_option
+@with_store
+def export(store: Store, **options: Any) -> None:
+    """Write structures in any format that ASE writes. {id} in the name gives a file each.
+
+    \b
+    Example:
+      storehouse export 'runs/{id}/POSCAR' --stage generated --where "alloy = 'Pt' AND NOT flagged"
+    """
+    say(store.export(**options))
+
+
+@click.command()
+@listing
+@with_store
+def status(store: Store) -> pa.Table:
+    """Count what the store holds and what is pending.
+
+    \b
+    Example:
+      storehouse status --db screen.db
+    """
+    return store.status()
+
+
+@click.command()
+@click.argument("structure_id", metavar="ID", type=int)
+@with_store
+def why(store: Store, structure_id: int) -> None:
+    """Show where a structure came from and what came of it.
+
+    \b
+    Example:
+      storehouse why 42
+    """
+    say("\n".join(map(printable, store.why(structure_id).lines())))
+
+
+@click.command()
+@store_option
+def demo() -> None:
+    """Generate structures for a few dozen starts and query them, offline.
+
+    It works in a scratch store, unless --db names one to keep.
+
+    \b
+    Example:
+      storehouse demo --db demo.db
+    """
+    from storehouse.jobs.demo import QUERY
+
+    click.echo("Placing H, O and OH on four metals and generating their relaxed structures...", err=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        store = Store(named_location() or Path(scratch) / "demo.db")
+        table = store.demo()
+        say(f"{QUERY}\n")
+        print_table(table)
+        first = store.query("SELECT min(structure_id) FROM generated_structures")[0][0].as_py()
+        say(
+            f"\nstorehouse why {first}\n{store.why(first)}",
+            "storehouse ingest structures YOUR_STARTS --stage initial",
+        )

@@ -1,0 +1,1 @@
+"""Revisions, each named after its number."""

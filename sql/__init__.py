@@ -1,0 +1,1 @@
+"""One DuckDB view per file."""

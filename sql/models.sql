@@ -1,0 +1,22 @@
+-- Every model and outside method. `key` is the hash of its weights and settings.
+WITH named AS (
+    SELECT model_id, min(name) AS name, string_agg(name, ', ' ORDER BY name) AS names
+    FROM raw.model_names
+    GROUP BY model_id
+)
+SELECT
+    m.id AS model_id,
+    named.name,
+    named.names,
+    m.kind,
+    m.key,
+    parent.name AS parent,
+    CAST(m.training ->> '$.pairs.training' AS BIGINT) AS training_pairs,
+    CAST(m.training ->> '$.validation.dmae' AS DOUBLE) AS validation_dmae,
+    m.settings,
+    m.training,
+    m.job_id
+FROM raw.models AS m
+JOIN named ON named.model_id = m.id
+LEFT JOIN named AS parent ON parent.model_id = m.parent_id
+ORDER BY m.id

@@ -1,0 +1,1 @@
+"""Arrays of atoms and what can be measured on them."""

@@ -1,0 +1,54 @@
+"""Rigid moves of the adsorbates of a batch."""
+
+import numpy as np
+
+from storehouse.geometry.lattice import displacements
+from storehouse.geometry.layout import Layout
+from storehouse.geometry.structures import Batch
+
+
+def anchor_atoms(batch: Batch, layout: Layout) -> np.ndarray:
+    """Each structure's binding atom as an index into the batch; a clean slab gets its first atom."""
+    return batch.offsets[:-1] + np.maximum(layout.anchor, 0)
+
+
+def arms(batch: Batch, layout: Layout) -> np.ndarray:
+    """(atoms, 3) from the binding atom to each adsorbate atom; zero for the slab."""
+    anchors = batch.positions[anchor_atoms(batch, layout)]
+    return -displacements(batch, anchors[batch.owners]) * layout.adsorbate[:, None]
+
+
+def turn(vectors: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """Rotate each vector about its rotation vector, whose length is the angle in radians."""
+    angle = np.linalg.norm(rotation, axis=-1, keepdims=True)
+    axis = rotation / np.maximum(angle, 1e-30)
+    along = axis * (axis * vectors).sum(axis=-1, keepdims=True)
+    return along + (vectors - along) * np.cos(angle) + np.cross(axis, vectors) * np.sin(angle)
+
+
+def in_plane(batch: Batch, layout: Layout, azimuth: np.ndarray | float) -> np.ndarray:
+    """Unit vectors (structures, 3) in the surface, `azimuth` radians from its first cell vector."""
+    first = batch.cells[np.arange(len(batch)), (layout.axis + 1) % 3]
+    second = batch.cells[np.arange(len(batch)), (layout.axis + 2) % 3]
+    # Turning towards the second vector, not about the normal, also follows a mirrored cell.
+    pole = _unit(np.cross(first, second))
+    return turn(_unit(first), pole * np.reshape(azimuth, (-1, 1)))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+
+
+def lean(batch: Batch, layout: Layout, towards: np.ndarray, angle: np.ndarray) -> np.ndarray:
+    """The moves (atoms, 3) that lean each adsorbate about its binding atom by `angle` radians."""
+    reach = arms(batch, layout)
+    rotation = np.cross(layout.normal, towards) * angle[:, None]
+    return (turn(reach, rotation[batch.owners]) - reach) * ~batch.fixed[:, None]
+
+
+def tilt(batch: Batch, layout: Layout) -> np.ndarray:
+    """The angle in radians between each adsorbate's axis and the normal; zero for a single atom."""
+    axis = batch.sum(arms(batch, layout))
+    return np.arctan2(
+        np.linalg.norm(np.cross(axis, layout.normal), axis=1), (axis * layout.normal).sum(axis=1)
+    )

@@ -1,0 +1,116 @@
+"""Which way is up and which atoms are the adsorbate, worked out from the atoms alone."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from ase.data import atomic_numbers
+
+from storehouse.geometry.structures import Batch
+
+VACUUM = 5.0  # Å without atoms: wider than any layer spacing
+LATTICE_DEPTH = 3.0  # Å under the top: deeper than an adsorbate sinks
+LATTICE_RISE = 1.65  # Å over the top metal atom: higher than an oxide's or sulfide's own anions sit
+
+_IS_MOLECULAR = np.zeros(len(atomic_numbers), dtype=bool)
+_IS_MOLECULAR[[atomic_numbers[s] for s in ("H", "C", "N", "O", "F", "P", "S", "Cl", "Br", "I")]] = True
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    dimensions: np.ndarray  # (structures,) directions without vacuum: 2 for a slab
+    axis: np.ndarray  # (structures,) the cell vector that crosses the vacuum
+    normal: np.ndarray  # (structures, 3) unit vector out of the adsorbing side
+    anchor: np.ndarray  # (structures,) the binding atom, counted within its structure, or -1
+    height: np.ndarray  # (atoms,) along the normal, with the slab in one piece
+    adsorbate: np.ndarray  # (atoms,) bool
+
+    @property
+    def is_slab(self) -> np.ndarray:
+        return self.dimensions == 2
+
+    def take(self, batch: Batch, structures: np.ndarray) -> Self:
+        atoms = batch.atoms_of(structures)
+        per_structure = (
+            values[structures] for values in (self.dimensions, self.axis, self.normal, self.anchor)
+        )
+        return type(self)(*per_structure, self.height[atoms], self.adsorbate[atoms])  # type: ignore[call-arg]
+
+
+def find_layout(batch: Batch, adsorbate: np.ndarray | None = None) -> Layout:
+    """Pass the `adsorbate` mask where a start or a clean slab has already settled it."""
+    owners, rows = batch.owners, np.arange(len(batch))
+    normals, spacings = _lattice_planes(batch)
+    gaps, heights = zip(
+        *(_widest_gap(batch, normals[:, a], spacings[:, a], a) for a in range(3)), strict=True
+    )
+    axis = np.argmax(gaps, axis=0)
+    dimensions = (np.array(gaps) < VACUUM).sum(axis=0)
+    height = np.choose(axis[owners], heights)
+
+    framework = _framework(batch)
+    side = _adsorbing_side(batch, height, framework)
+    height = height * side[owners]
+    if adsorbate is None:
+        adsorbate = _adsorbate(batch, height, framework) & (dimensions == 2)[owners]
+
+    # Hydrogen binds only where the adsorbate has nothing else.
+    rank = np.where(adsorbate, height + 1e3 * (batch.numbers == 1), np.inf)
+    lowest = np.lexsort((rank, owners))[batch.offsets[:-1]]
+    anchor = np.where(adsorbate[lowest], lowest - batch.offsets[:-1], -1)
+    return Layout(dimensions, axis, normals[rows, axis] * side[:, None], anchor, height, adsorbate)
+
+
+def _lattice_planes(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell vector, the unit normal of the other two and the spacing of their planes."""
+    normals = np.cross(np.roll(batch.cells, -1, axis=1), np.roll(batch.cells, -2, axis=1))
+    # A slab that is not periodic upwards may have no third vector.
+    missing = ~batch.cells.any(axis=2, keepdims=True)
+    cells = np.where(missing, normals, batch.cells)
+    normals = np.cross(np.roll(cells, -1, axis=1), np.roll(cells, -2, axis=1))
+    normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-30)
+    spacings = (normals * cells).sum(axis=2)
+    return np.where(spacings[..., None] < 0, -normals, normals), np.maximum(np.abs(spacings), 1e-30)
+
+
+def _widest_gap(
+    batch: Batch, normal: np.ndarray, spacing: np.ndarray, axis: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The widest empty stretch along `normal`, and each atom's height counted from its end."""
+    owners, first, last = batch.owners, batch.offsets[:-1], batch.offsets[1:] - 1
+    height = (batch.positions * normal[owners]).sum(axis=1)
+    wrapped = height % spacing[owners]
+    ordered = wrapped[np.lexsort((wrapped, owners))]
+    below = np.diff(ordered, prepend=0.0)
+    below[first] = ordered[first] + spacing - ordered[last]
+    widest = np.lexsort((below, owners))[last]
+    whole = (wrapped - ordered[widest][owners]) % spacing[owners]
+    periodic = batch.pbc[:, axis]
+    return np.where(periodic, below[widest], np.inf), np.where(periodic[owners], whole, height)
+
+
+def _per_element(batch: Batch, per_atom: np.ndarray) -> np.ndarray:
+    """For each atom, the sum of `per_atom` over its structure's atoms of the same element."""
+    _, group = np.unique(batch.owners * len(_IS_MOLECULAR) + batch.numbers, return_inverse=True)
+    return np.bincount(group, weights=per_atom)[group]
+
+
+def _framework(batch: Batch) -> np.ndarray:
+    """The metal atoms or, in a metal-free sheet, those of the commonest element after hydrogen."""
+    metal = ~_IS_MOLECULAR[batch.numbers]
+    share = _per_element(batch, batch.numbers != 1)
+    return np.where(batch.max(metal)[batch.owners], metal, share == batch.max(share)[batch.owners])
+
+
+def _adsorbing_side(batch: Batch, height: np.ndarray, framework: np.ndarray) -> np.ndarray:
+    """+1 or -1: towards the free atoms, else towards the molecular ones, else along the cell vector."""
+    centred = height - (batch.sum(height) / batch.sizes)[batch.owners]
+    free, molecular = batch.sum(centred * ~batch.fixed), batch.sum(centred * ~framework)
+    return np.select([np.abs(free) > 1.0, np.abs(molecular) > 0.5], [np.sign(free), np.sign(molecular)], 1.0)
+
+
+def _adsorbate(batch: Batch, height: np.ndarray, framework: np.ndarray) -> np.ndarray:
+    top = batch.max(np.where(framework, height, -np.inf))[batch.owners]
+    bottom = -batch.max(np.where(framework, -height, -np.inf))[batch.owners]
+    in_lattice = _per_element(batch, framework | (height < top - LATTICE_DEPTH) | (height < bottom + 0.3)) > 0
+    return ~in_lattice | (~framework & (height > top + LATTICE_RISE))

@@ -1,0 +1,132 @@
+"""One structure, and many of them as flat arrays. Lengths are in Å."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import gcd
+from typing import Self
+
+import numpy as np
+from ase.data import chemical_symbols
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    numbers: np.ndarray  # (atoms,) uint8
+    positions: np.ndarray  # (atoms, 3) float64
+    fixed: np.ndarray  # (atoms,) bool
+    cell: np.ndarray  # (3, 3) float64, one vector per row
+    pbc: np.ndarray  # (3,) bool
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def moved_to(self, positions: np.ndarray) -> Self:
+        return replace(self, positions=positions)
+
+    def subset(self, atoms: np.ndarray) -> Self:
+        return replace(
+            self, numbers=self.numbers[atoms], positions=self.positions[atoms], fixed=self.fixed[atoms]
+        )
+
+    @property
+    def composition(self) -> Counter[str]:
+        return Counter(chemical_symbols[number] for number in self.numbers.tolist())
+
+    @property
+    def formula(self) -> str:
+        """Alphabetical, as Catalysis-Hub writes it: Ni3Pt9."""
+        return _spell(sorted(self.composition.items()))
+
+    @property
+    def elements_by_share(self) -> list[str]:
+        """The commonest element first; equal shares in alphabetical order."""
+        counts = self.composition
+        return sorted(counts, key=lambda symbol: (-counts[symbol], symbol))
+
+    @property
+    def reduced_formula(self) -> str:
+        """Pt3Ni for Ni3Pt9."""
+        counts = self.composition
+        divisor = gcd(*counts.values())
+        return _spell([(symbol, counts[symbol] // divisor) for symbol in self.elements_by_share])
+
+
+def _spell(counts: list[tuple[str, int]]) -> str:
+    return "".join(symbol + (str(count) if count > 1 else "") for symbol, count in counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Structure `i` owns the atoms `offsets[i]:offsets[i + 1]`."""
+
+    numbers: np.ndarray  # (atoms,)
+    positions: np.ndarray  # (atoms, 3)
+    fixed: np.ndarray  # (atoms,)
+    cells: np.ndarray  # (structures, 3, 3)
+    pbc: np.ndarray  # (structures, 3)
+    offsets: np.ndarray  # (structures + 1,)
+
+    @classmethod
+    def of(cls, structures: Sequence[Structure]) -> Self:
+        return cls(
+            numbers=np.concatenate([s.numbers for s in structures]),
+            positions=np.concatenate([s.positions for s in structures]),
+            fixed=np.concatenate([s.fixed for s in structures]),
+            cells=np.array([s.cell for s in structures]),
+            pbc=np.array([s.pbc for s in structures]),
+            offsets=np.cumsum([0, *map(len, structures)]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, index: int) -> Structure:
+        atoms = self.span(index)
+        return Structure(
+            self.numbers[atoms], self.positions[atoms], self.fixed[atoms], self.cells[index], self.pbc[index]
+        )
+
+    def __iter__(self) -> Iterator[Structure]:
+        return map(self.__getitem__, range(len(self)))
+
+    def span(self, index: int) -> slice:
+        return slice(self.offsets[index], self.offsets[index + 1])
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The structure of each atom."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def sum(self, per_atom: np.ndarray) -> np.ndarray:
+        """Add up the values of each structure's atoms."""
+        return np.add.reduceat(per_atom, self.offsets[:-1], axis=0)
+
+    def max(self, per_atom: np.ndarray) -> np.ndarray:
+        return np.maximum.reduceat(per_atom, self.offsets[:-1], axis=0)
+
+    def atoms_of(self, structures: np.ndarray) -> np.ndarray:
+        """The atom indices of the given structures, in their order."""
+        sizes = self.sizes[structures]
+        return np.repeat(self.offsets[structures] - (np.cumsum(sizes) - sizes), sizes) + np.arange(
+            sizes.sum()
+        )
+
+    def take(self, structures: np.ndarray) -> Self:
+        atoms = self.atoms_of(structures)
+        return type(self)(
+            self.numbers[atoms],
+            self.positions[atoms],
+            self.fixed[atoms],
+            self.cells[structures],
+            self.pbc[structures],
+            np.concatenate([[0], np.cumsum(self.sizes[structures])]),
+        )
+
+    def moved_to(self, positions: np.ndarray) -> Self:
+        return replace(self, positions=positions)

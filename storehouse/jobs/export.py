@@ -1,0 +1,81 @@
+"""Get structures out, as `ase.Atoms` or as files."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from ase import Atoms
+
+from storehouse.errors import InputError
+from storehouse.files import refuse_to_overwrite
+from storehouse.progress import progress_bar
+from storehouse.records import Report
+from storehouse.sources.atoms import to_atoms
+from storehouse.sources.writing import holds_one_structure, lost_in, output_format, write_structures
+from storehouse.store.database import Database
+from storehouse.store.query import matching_ids
+from storehouse.store.rows import chunked
+from storehouse.store.structures import load_frames, structure_ids
+from storehouse.vocabulary import STAGES
+
+
+def select_ids(database: Database, stage: str | None, where: str | None) -> list[int]:
+    if stage is not None and stage not in STAGES:
+        raise InputError(f"There is no stage {stage!r}. Choose from: {', '.join(STAGES)}.")
+    with database.reading() as connection:
+        ids = structure_ids(connection, stage)
+    return ids if where is None else sorted(matching_ids(database, where).intersection(ids))
+
+
+def iterate_atoms(database: Database, ids: Sequence[int]) -> Iterator[Atoms]:
+    for chunk in chunked(ids):
+        with database.reading() as connection:
+            frames = load_frames(connection, chunk)
+        for stored in frames:
+            yield to_atoms(stored.frame, stored.labels, stored.source_info)
+
+
+def export(
+    database: Database,
+    out: str | os.PathLike[str],
+    stage: str | None,
+    where: str | None,
+    file_format: str | None,
+    force: bool,
+    progress: bool,
+) -> Report:
+    path, ids = Path(out).expanduser(), select_ids(database, stage, where)
+    file_format = output_format(path, file_format)
+    if not ids:
+        raise InputError(
+            "No structure matches, so nothing was written. `storehouse status` shows what the store holds."
+        )
+    if "{id}" in str(path):
+        files = {Path(str(path).replace("{id}", str(structure_id))): 1 for structure_id in ids}
+    elif len(ids) > 1 and holds_one_structure(file_format):
+        raise InputError(
+            f"A {file_format} file holds one structure, and {len(ids):,} match. For a file each, put {{id}} in "
+            f"the name: {path.parent / '{id}' / path.name}"
+        )
+    else:
+        files = {path: len(ids)}
+    for file in files:
+        if file.exists() and file.samefile(database.path):
+            raise InputError(f"{file} is the store itself. Choose another name.")
+        if not force:
+            refuse_to_overwrite(file)
+
+    with progress_bar(
+        "Exporting", len(ids), " structures", progress, iterable=iterate_atoms(database, ids)
+    ) as bar:
+        images = iter(bar)
+        for file, count in files.items():
+            write_structures(file, islice(images, count), file_format)
+    report = Report(added=Counter({f"structures to {path}": len(ids)}))
+    if lost := lost_in(next(iterate_atoms(database, ids[-1:])), file_format):
+        report.notes[
+            f"written without their {' and '.join(lost)}, which {file_format} cannot hold; .traj can"
+        ] = len(ids)
+    return report

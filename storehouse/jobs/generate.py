@@ -1,0 +1,154 @@
+"""Generate a relaxed structure for each pending start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Row
+
+from storehouse.errors import InputError
+from storehouse.geometry.checks import check_structures
+from storehouse.geometry.layout import VACUUM, find_layout
+from storehouse.geometry.neighbours import nearest_neighbours
+from storehouse.geometry.structures import Batch, Structure
+from storehouse.hashing import content_key
+from storehouse.jobs.catalogue import choose_bridge
+from storehouse.jobs.runner import Failure, Job, run_pending, running
+from storehouse.models.bridge import Bridge
+from storehouse.models.loading import load_bridge, pick_device
+from storehouse.records import Frame, Report, Site
+from storehouse.store import work
+from storehouse.store.codec import decode_structure
+from storehouse.store.database import Database
+from storehouse.store.jobs import set_job_model
+from storehouse.store.models import StoredModel, add_model
+from storehouse.store.slabs import site_ids
+from storehouse.store.structures import NewStructure, add_structures
+from storehouse.surfaces.sites import assign_sites
+
+OVERLAP = 0.5  # Å; shorter than any bond
+MOST_SAMPLES = 1000
+
+Generated = tuple[NewStructure, Site | None]
+
+
+def generate(
+    database: Database,
+    model: str,
+    noise: float,
+    samples: int,
+    seed: int,
+    device: str,
+    retry_failed: bool,
+    progress: bool,
+) -> Report:
+    if not 0 <= noise <= 1:
+        raise InputError(f"The noise level must be between 0 and 1, not {noise}.")
+    if not 1 <= samples <= MOST_SAMPLES:
+        raise InputError(f"The number of samples must be between 1 and {MOST_SAMPLES}, not {samples}.")
+    if samples > 1 and not noise:
+        raise InputError("Without noise every sample is the same. Add a noise level, such as --noise 0.5.")
+    name, chosen = choose_bridge(database, model)
+    bridge = load_bridge(chosen).to(pick_device(device))
+    parameters = {"model": name, "noise": noise, "samples": samples, "retry_failed": retry_failed}
+
+    with running(
+        database, "generate", parameters, progress, seed if noise else None, str(bridge.device)
+    ) as job:
+        for sample in range(samples):
+            settings = {"noise": float(noise), "seed": seed, "sample": sample} if noise else {}
+            with database.writing() as connection:
+                stored = add_model(connection, chosen, name, job.id)
+                set_job_model(connection, job.id, stored.key)
+                task = work.add_task(connection, "generate", stored, settings, job.id)
+                if retry_failed:
+                    work.clear_failures(connection, task)
+                if earlier := work.count_failures(connection, task):
+                    job.report.notes[
+                        "failed earlier and were passed over; --retry-failed tries them again"
+                    ] += earlier
+            generator = _Generator(job, task, stored, name, bridge, set(chosen.settings["elements"]), noise)
+            run_pending(
+                job,
+                task,
+                work.starts_without_result(task.id),
+                generator.compute,
+                generator.append,
+                "Generating",
+            )
+    return job.report
+
+
+@dataclass
+class _Generator:
+    job: Job
+    task: work.Task
+    model: StoredModel
+    name: str
+    bridge: Bridge
+    elements: set[str]
+    noise: float
+
+    def compute(self, rows: Sequence[Row[Any]]) -> list[Generated | Failure]:
+        starts = [decode_structure(row) for row in rows]
+        refusals = self._refusals(rows, starts)
+        accepted = [index for index, refusal in enumerate(refusals) if refusal is None]
+        results = iter(
+            self._relax([rows[i] for i in accepted], Batch.of([starts[i] for i in accepted]))
+            if accepted
+            else []
+        )
+        return [Failure(refusal) if refusal else next(results) for refusal in refusals]
+
+    def _refusals(self, rows: Sequence[Row[Any]], starts: Sequence[Structure]) -> list[str | None]:
+        batch = Batch.of(starts)
+        nearest = nearest_neighbours(batch, np.arange(len(batch.numbers)), 1, OVERLAP).distances[:, 0]
+        overlaps = batch.max(nearest < OVERLAP)
+
+        def refusal(index: int) -> str | None:
+            if unknown := sorted(starts[index].composition.keys() - self.elements):
+                return f"{self.name} never saw {', '.join(unknown)}; add such pairs and use `train bridge --from`"
+            if rows[index].kind not in ("adsorbate", "slab"):
+                return f"it is a {rows[index].kind}, not a slab: periodic in two directions, with {VACUUM:g} Å of vacuum in the third"
+            return f"two of its atoms are less than {OVERLAP} Å apart" if overlaps[index] else None
+
+        return [refusal(index) for index in range(len(rows))]
+
+    def _relax(self, rows: Sequence[Row[Any]], starts: Batch) -> list[Generated]:
+        keys = [content_key(row.key, self.task.key) for row in rows]
+        layout = find_layout(starts)
+        positions = self.bridge.generate(starts, layout, self.noise, seeds=[int(key, 16) for key in keys])
+        if not np.isfinite(positions).all():
+            raise ValueError("the bridge gave coordinates that are not finite")
+        for index, row in enumerate(rows):
+            if row.constraints:
+                # ASE's input and output modules take a while to import, and few starts need them.
+                from storehouse.sources.atoms import constrain
+
+                atoms = starts.span(index)
+                positions[atoms] = constrain(
+                    Frame(starts[index], constraints=row.constraints), positions[atoms]
+                )
+
+        ends = starts.moved_to(positions)
+        layout = find_layout(ends, layout.adsorbate)
+        results = []
+        for row, key, end, verdicts, occupancy in zip(
+            rows, keys, ends, check_structures(ends, layout, starts), assign_sites(ends, layout), strict=True
+        ):
+            stage = "sampled" if self.noise else "generated"
+            new = NewStructure(
+                key, Frame(end), stage, "computed", row.kind, row.adsorbate, row.slab_id, verdicts=verdicts
+            )
+            new.parent_id, new.model_id, new.task_id = row.id, self.model.id, self.task.id
+            results.append((new, occupancy.site if occupancy else None))
+        return results
+
+    def append(self, connection: Connection, results: Sequence[Generated]) -> None:
+        places = site_ids(connection, [(new.slab_id, site) for new, site in results], self.job.id)
+        for (new, _), site_id in zip(results, places, strict=True):
+            new.site_id = site_id
+            self.job.report.added[f"{new.stage} structures by {self.name}"] += 1
+            self.job.report.flagged.update(verdict.check for verdict in new.verdicts)
+        add_structures(connection, [new for new, _ in results], self.job.id)

@@ -1,0 +1,200 @@
+"""What every ingest shares: describe new structures, find their slabs and sites, and store them once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection
+
+from storehouse.geometry.checks import Verdict, check_structures
+from storehouse.geometry.layout import Layout, find_layout
+from storehouse.geometry.matching import Sheet
+from storehouse.geometry.structures import Batch, Structure
+from storehouse.jobs.runner import Job
+from storehouse.records import Frame
+from storehouse.store import slabs
+from storehouse.store.codec import structure_key
+from storehouse.store.models import StoredModel
+from storehouse.store.structures import NewStructure, add_structures, add_total_energies, known_ids, load_rows
+from storehouse.surfaces.adsorbates import name_adsorbate, piece_count
+from storehouse.surfaces.sites import assign_sites
+from storehouse.surfaces.slabs import highest_atoms, is_same_slab, recognise_facet, slab_sheet
+
+_KIND_BY_DIMENSIONS = ("molecule", "wire", "slab", "bulk")
+
+
+@dataclass(eq=False)
+class Arrival:
+    """A structure on its way in. `id` is set once it is stored."""
+
+    frame: Frame
+    stage: str
+    source_id: int
+    method: StoredModel | None = None  # what gave its energy and, if it is relaxed, its geometry
+    origin: str = "ingested"
+    start: "Arrival | None" = None  # stored before this one
+    species: Counter[str] | None = None  # the adsorbate's atoms, where the source settles them
+    facet: str | None = None
+    is_on_path: bool = False
+    id: int | None = None
+
+    def __post_init__(self) -> None:
+        frame, start_key = self.frame, self.start.key if self.start else None
+        result_of = (self.method.key, frame.energy) if self.method and self.stage == "relaxed" else None
+        identity = (
+            self.stage,
+            self.origin,
+            start_key,
+            result_of,
+            frame.constraints,
+            frame.info,
+            frame.arrays,
+        )
+        self.key: str = structure_key(frame.structure, *identity)
+
+
+def store_arrivals(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> None:
+    ids = known_ids(connection, [arrival.key for arrival in arrivals])
+    fresh: dict[str, Arrival] = {}
+    for arrival in arrivals:
+        is_new = arrival.key not in ids and fresh.setdefault(arrival.key, arrival) is arrival
+        job.report.count(
+            "rebuilt starts" if arrival.origin == "rebuilt" else f"{arrival.stage} structures", is_new
+        )
+    if fresh:
+        described = _describe(connection, job, list(fresh.values()))
+        ids |= zip(fresh, add_structures(connection, described, job.id), strict=True)
+        job.report.flagged.update(verdict.check for new in described for verdict in new.verdicts)
+
+    for arrival in arrivals:
+        arrival.id = ids[arrival.key]
+    for method in dict.fromkeys(arrival.method for arrival in arrivals if arrival.method):
+        frames = [
+            (ids[a.key], a.key, a.frame)
+            for a in arrivals
+            if a.method == method and a.frame.energy is not None
+        ]
+        job.report.added["energies"] += add_total_energies(connection, frames, method, job.id)
+
+
+def lay_out(structures: Sequence[Structure], species: Sequence[Counter[str] | None]) -> tuple[Batch, Layout]:
+    """Where the source names the adsorbate's atoms, they are the topmost of those elements."""
+    batch = Batch.of(structures)
+    layout = find_layout(batch)
+    adsorbate = layout.adsorbate.copy()
+    for index, atoms in enumerate(species):
+        span = batch.span(index)
+        if (
+            atoms is not None
+            and layout.is_slab[index]
+            and atoms != batch[index].subset(adsorbate[span]).composition
+        ):
+            adsorbate[span] = highest_atoms(batch[index], layout.height[span], atoms)
+    return batch, layout if np.array_equal(adsorbate, layout.adsorbate) else find_layout(batch, adsorbate)
+
+
+def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> list[NewStructure]:
+    # A relaxed structure is read through its start, so that the two agree on adsorbate and slab.
+    firsts = [arrival.start or arrival for arrival in arrivals]
+    starts, start_layout = lay_out(
+        [first.frame.structure for first in firsts], [first.species for first in firsts]
+    )
+    ends = Batch.of([arrival.frame.structure for arrival in arrivals])
+    layout = find_layout(ends, start_layout.adsorbate)
+    verdicts = check_structures(ends, layout, starts)
+    parents = {
+        row.id: row for row in load_rows(connection, [a.start.id for a in arrivals if a.start and a.start.id])
+    }
+    finder = _SlabFinder(connection, job)
+
+    described = []
+    for index, arrival in enumerate(arrivals):
+        new = NewStructure(
+            arrival.key,
+            arrival.frame,
+            arrival.stage,
+            arrival.origin,
+            _KIND_BY_DIMENSIONS[layout.dimensions[index]],
+        )
+        new.source_id = arrival.source_id
+        if arrival.start:
+            parent = parents[arrival.start.id]
+            new.parent_id, new.kind, new.adsorbate, new.slab_id = (
+                parent.id,
+                parent.kind,
+                parent.adsorbate,
+                parent.slab_id,
+            )
+        elif layout.is_slab[index]:
+            new.slab_id = finder.find_or_add(slab_sheet(ends, layout, index), arrival.facet)
+            if layout.anchor[index] >= 0:
+                span = ends.span(index)
+                atoms = layout.adsorbate[span]
+                new.kind, new.adsorbate = (
+                    "adsorbate",
+                    name_adsorbate(ends[index].subset(atoms), layout.height[span][atoms]),
+                )
+        if arrival.stage == "relaxed":
+            new.model_id = arrival.method.id if arrival.method else None
+            if arrival.is_on_path:
+                new.kind = "path"
+            elif new.slab_id:
+                new.verdicts = verdicts[index] + _in_pieces(arrival, new.adsorbate, verdicts[index])
+        described.append(new)
+
+    sites = [
+        found.site if found and new.kind == "adsorbate" else None
+        for new, found in zip(described, assign_sites(ends, layout), strict=True)
+    ]
+    places = slabs.site_ids(
+        connection, [(new.slab_id, site) for new, site in zip(described, sites, strict=True)], job.id
+    )
+    for new, site_id in zip(described, places, strict=True):
+        new.site_id = site_id
+    return described
+
+
+def _in_pieces(arrival: Arrival, adsorbate: str | None, verdicts: list[Verdict]) -> list[Verdict]:
+    """Without a true start to compare with, an adsorbate in several pieces counts as dissociated."""
+    has_true_start = arrival.start is not None and arrival.start.origin == "ingested"
+    pieces = piece_count(adsorbate or "")
+    if has_true_start or pieces == 1 or any(verdict.check == "dissociated" for verdict in verdicts):
+        return []
+    return [Verdict("dissociated", f"the adsorbate is in {pieces} pieces")]
+
+
+@dataclass
+class _KnownSlab:
+    id: int
+    area: float
+    facet: str | None
+    sheet: Sheet
+
+
+class _SlabFinder:
+    """Find or insert within one transaction: a window on formula and area, then a geometric test."""
+
+    def __init__(self, connection: Connection, job: Job) -> None:
+        self.connection, self.job = connection, job
+        self.known: dict[str, list[_KnownSlab]] = {}
+
+    def find_or_add(self, sheet: Sheet, facet: str | None) -> int:
+        slab, area = sheet.as_structure(), sheet.area
+        formula = slab.formula
+        if formula not in self.known:
+            rows = slabs.slabs_with_formula(self.connection, formula)
+            self.known[formula] = [
+                _KnownSlab(r.id, r.area, r.facet, Sheet(*slabs.slab_arrays(r))) for r in rows
+            ]
+        for known in self.known[formula]:
+            if abs(known.area - area) < 0.01 * area and is_same_slab(sheet, known.sheet):
+                if facet and not known.facet:
+                    slabs.fill_in_facet(self.connection, known.id, facet)
+                    known.facet = facet
+                return known.id
+        facet = recognise_facet(sheet) or facet
+        slab_id = slabs.add_slab(self.connection, slab, area, facet, self.job.id)
+        self.known[formula].append(_KnownSlab(slab_id, area, facet, sheet))
+        self.job.report.added["slabs"] += 1
+        return slab_id

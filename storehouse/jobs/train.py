@@ -1,0 +1,228 @@
+"""Train or fine-tune a bridge on the store's pairs."""
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from storehouse.errors import InputError
+from storehouse.geometry.lattice import dmae
+from storehouse.geometry.structures import Batch
+from storehouse.hashing import content_key
+from storehouse.jobs.catalogue import NamedModel, choose_bridge
+from storehouse.jobs.curation import Pair, hold_out, load_pairs
+from storehouse.jobs.runner import Job, running
+from storehouse.models.bridge import Bridge
+from storehouse.models.loading import bridge_as_model, load_bridge, new_bridge, pick_device
+from storehouse.models.pairs import Pairs
+from storehouse.models.settings import PRESETS, Architecture, Recipe
+from storehouse.models.training import Trainer, epoch_size
+from storehouse.progress import progress_bar
+from storehouse.records import TrainingReport
+from storehouse.store import models
+from storehouse.store.database import Database
+from storehouse.store.jobs import set_job_model
+from storehouse.store.sources import citations_of
+
+CHECKPOINT_SECONDS = 10.0
+VALIDATIONS = 20  # points on the learning curve
+WATCHED = 300  # validation pairs behind each of them
+FINE_TUNING_RATE = 1 / 3
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    name: str | None
+    parent: str | None
+    preset: str | None
+    epochs: int | None
+    where: str | None
+    validation: float
+    split_by: str
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.preset is not None and self.preset not in PRESETS:
+            raise InputError(f"There is no preset {self.preset!r}. Choose from: {', '.join(PRESETS)}.")
+        if self.epochs is not None and self.epochs < 1:
+            raise InputError(f"Training takes at least one epoch, not {self.epochs}.")
+        if not 0 <= self.validation < 1:
+            raise InputError(f"The validation share must be at least 0 and below 1, not {self.validation}.")
+        if self.split_by not in ("pair", "alloy"):
+            raise InputError(f"Pairs are split by pair or by alloy, not by {self.split_by!r}.")
+
+
+def train_bridge(database: Database, options: TrainingOptions, device: str, progress: bool) -> TrainingReport:
+    target = pick_device(device)
+    parent = choose_bridge(database, options.parent) if options.parent else None
+    pairs = load_pairs(database, options.where)
+    elements = hold_out(
+        pairs, options.validation, options.split_by, set(parent.model.settings["elements"] if parent else ())
+    )
+    training, validation = (
+        [pair for pair in pairs if pair.role == role] for role in ("training", "validation")
+    )
+    if not training:
+        raise InputError(_why_nothing_to_learn(pairs, options))
+
+    preset, architecture, recipe = _settings(options, parent, training)
+    parent_key = parent.model.key if parent else None
+    run = content_key(
+        [(pair.key, pair.role) for pair in pairs],
+        asdict(architecture),
+        asdict(recipe),
+        options.seed,
+        parent_key,
+    )
+    name = f"bridge-{run[:8]}" if options.name is None else models.checked_name(options.name)
+    with database.reading() as connection:
+        existing = models.find_model(connection, name)
+    if existing and existing.training and existing.training["run"] == run:
+        return TrainingReport(name, existing.training, is_new=False)
+    if existing:
+        raise models.name_taken(name)
+
+    bridge = (load_bridge(parent.model) if parent else new_bridge(architecture, options.seed)).to(target)
+    with running(database, "train bridge", asdict(options), progress, options.seed, str(target)) as job:
+        inherited = _score(_errors(bridge, validation), validation) if parent else None
+        trainer = Trainer(
+            bridge, Pairs([p.start for p in training], [p.end for p in training]), recipe, options.seed
+        )
+        history = _fit(job, trainer, run, validation)
+        errors = _errors(bridge, validation)
+        record = {
+            "run": run,
+            "preset": preset,
+            "recipe": asdict(recipe),
+            "seed": options.seed,
+            "pairs": {"training": len(training), "validation": len(validation)},
+            "left_out": Counter(pair.reason for pair in pairs if pair.reason),
+            "split": {"share": options.validation, "by": options.split_by},
+            "adsorbates": Counter(pair.adsorbate or "clean" for pair in training),
+            "validation": _score(errors, validation),
+            "parent": {"name": parent.name, "key": parent_key, "validation": inherited} if parent else None,
+            "history": history,
+        }
+        with database.writing() as connection:
+            record["data"] = citations_of(connection, [pair.id for pair in training])
+            parent_id = models.add_model(connection, parent.model, parent.name, job.id).id if parent else None
+            stored = models.add_model(
+                connection, bridge_as_model(bridge, sorted(elements), record), name, job.id, parent_id
+            )
+            scores = dict(zip((pair.id for pair in validation), errors, strict=True))
+            roles = [
+                {"structure_id": p.id, "role": p.role, "reason": p.reason, "dmae": scores.get(p.id)}
+                for p in pairs
+            ]
+            models.add_training_pairs(connection, stored, roles)
+            models.drop_checkpoint(connection, run)
+            set_job_model(connection, job.id, stored.key)
+        job.report.added[f"model, {name}"] = 1
+    return TrainingReport(name, record, is_new=True)
+
+
+def _why_nothing_to_learn(pairs: Sequence[Pair], options: TrainingOptions) -> str:
+    if not pairs:
+        among = " that match the condition" if options.where else ""
+        return (
+            f"The store has no pairs of slabs{among}. Add some with `ingest pairs` or `ingest catalysis-hub`."
+        )
+    reasons = Counter(pair.reason or "held out for validation" for pair in pairs)
+    return (
+        "No pair is left to train on: "
+        + "; ".join(f"{count} {reason}" for reason, count in reasons.items())
+        + "."
+    )
+
+
+def _settings(
+    options: TrainingOptions, parent: NamedModel | None, training: Sequence[Pair]
+) -> tuple[str, Architecture, Recipe]:
+    inherited = (parent.model.training or {}).get("preset") if parent else None
+    if options.preset and inherited and options.preset != inherited:
+        raise InputError(
+            f"{options.parent} has the {inherited} preset, and a fine-tune keeps it. Leave --preset out."
+        )
+    preset = options.preset or inherited or "default"
+    architecture, recipe = PRESETS[preset]
+    if parent:
+        architecture = Architecture(**parent.model.settings["architecture"])
+        recipe = replace(recipe, learning_rate=recipe.learning_rate * FINE_TUNING_RATE)
+    epochs = recipe.epochs
+    if recipe.most_samples:
+        size = epoch_size(np.array([pair.adsorbate is not None for pair in training]), recipe)
+        epochs = min(epochs, math.ceil(recipe.most_samples / size))
+    return preset, architecture, replace(recipe, epochs=options.epochs or epochs)
+
+
+def _fit(job: Job, trainer: Trainer, run: str, validation: Sequence[Pair]) -> list[dict[str, Any]]:
+    """Train from the last checkpoint to the end. Returns the learning curve."""
+    with job.database.reading() as connection:
+        saved = models.load_checkpoint(connection, run)
+    history = list(saved.history) if saved else []
+    if saved:
+        trainer.restore(saved.state)
+    watched = _headline(validation)[:WATCHED]
+    interval = trainer.steps_per_epoch * math.ceil(trainer.recipe.epochs / VALIDATIONS)
+    losses, due = [], time.monotonic() + CHECKPOINT_SECONDS
+    description = "Resuming" if saved else "Training"
+    with progress_bar(
+        description, trainer.total_steps, " steps", job.progress, initial=trainer.steps_done
+    ) as bar:
+        while trainer.steps_done < trainer.total_steps:
+            losses.append(trainer.step())
+            if not math.isfinite(losses[-1]):
+                raise InputError("Training diverged, and no model was stored. Try another --seed.")
+            if trainer.steps_done % interval == 0 or trainer.steps_done == trainer.total_steps:
+                point = {
+                    "epoch": trainer.steps_done // trainer.steps_per_epoch,
+                    "loss": float(np.mean(losses)),
+                }
+                history.append(
+                    point | ({"dmae": float(np.mean(_errors(trainer.bridge, watched)))} if watched else {})
+                )
+                bar.set_postfix(history[-1], refresh=False)
+                losses = []
+            if (now := time.monotonic()) > due:
+                with job.database.writing() as connection:
+                    models.save_checkpoint(connection, run, trainer.checkpoint(), history, job.id)
+                # A large model saves less often, so that saving stays a small share of the time.
+                due = time.monotonic() + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - now))
+            bar.update()
+    return history
+
+
+def _errors(bridge: Bridge, pairs: Sequence[Pair]) -> list[float]:
+    if not pairs:
+        return []
+    starts = Batch.of([pair.start for pair in pairs])
+    generated = starts.moved_to(bridge.generate(starts))
+    return [dmae(structure, pair.end) for structure, pair in zip(generated, pairs, strict=True)]
+
+
+def _headline(pairs: Sequence[Pair]) -> list[Pair]:
+    """Clean slabs are easier, so they count only where there are no adsorbates."""
+    return [pair for pair in pairs if pair.adsorbate] or list(pairs)
+
+
+def _score(errors: Sequence[float], pairs: Sequence[Pair]) -> dict[str, Any] | None:
+    if not pairs:
+        return None
+    by_id = dict(zip((pair.id for pair in pairs), errors, strict=True))
+    by_adsorbate = defaultdict(list)
+    for pair in pairs:
+        by_adsorbate[pair.adsorbate or "clean"].append(by_id[pair.id])
+    headline = _headline(pairs)
+    return {
+        "of": "adsorbate pairs" if headline[0].adsorbate else "clean slabs",
+        "pairs": len(headline),
+        "dmae": float(np.mean([by_id[pair.id] for pair in headline])),
+        "start_dmae": float(np.mean([dmae(pair.start, pair.end) for pair in headline])),
+        "by_adsorbate": {
+            name: {"pairs": len(e), "dmae": float(np.mean(e))} for name, e in sorted(by_adsorbate.items())
+        },
+    }

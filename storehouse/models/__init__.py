@@ -1,0 +1,1 @@
+"""Functions from arrays to arrays; they know nothing of the database."""

@@ -1,0 +1,98 @@
+"""The periodic Brownian bridge of DBCata (Huo and Cao, arXiv:2512.15228).
+
+The state is each atom's move away from the start, so no step ever crosses a cell boundary. The mixing
+weight `m` runs from 1 at the start to 0 at the relaxed structure.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from storehouse.geometry.layout import Layout, find_layout
+from storehouse.geometry.structures import Batch
+from storehouse.models.graph import Graph
+from storehouse.models.painn import PaiNN
+from storehouse.models.settings import Architecture
+from storehouse.models.starts import break_ties
+
+Weight = TypeVar("Weight", float, np.ndarray)
+
+# Edge features per pass through the network. On a CPU, small passes stay in the cache.
+_PASS_SIZE = {"cpu": 400_000, "cuda": 40_000_000}
+
+
+def mixing_weights(steps: int) -> np.ndarray:
+    """`steps + 1` values on a cosine from 1 down to 0."""
+    return (1 + np.cos(np.linspace(0, np.pi, steps + 1))) / 2
+
+
+class Bridge(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.trunk = PaiNN(architecture)
+        self.gate = nn.Sequential(
+            nn.LayerNorm(architecture.width), nn.Linear(architecture.width, architecture.width)
+        )
+
+    @property
+    def device(self) -> torch.device:
+        return self.trunk.features.device
+
+    def variance(self, m: Weight) -> Weight:
+        return 2 * self.architecture.variance * m * (1 - m)
+
+    def forward(self, graph: Graph, moves: Tensor, m: Tensor) -> Tensor:
+        """The estimated moves (nodes, 3) from the start to the relaxed structure."""
+        scalars, vectors = self.trunk(graph, moves, m)
+        return (moves + (vectors * self.gate(scalars)[:, None]).mean(2)) * graph.movable
+
+    def generate(
+        self, starts: Batch, layout: Layout | None = None, noise: float = 0.0, seeds: Sequence[int] = ()
+    ) -> np.ndarray:
+        """Relaxed positions (atoms, 3). With `noise` in (0, 1], each structure draws from its own seed."""
+        if self.architecture.break_ties:
+            starts = break_ties(starts, layout or find_layout(starts))
+        positions = starts.positions.copy()
+        for part in self._passes(starts):
+            batch = starts.take(part)
+            graph = Graph.of(batch, self.architecture, self.device)
+            kicks = self._kicks(batch, graph, [seeds[i] for i in part]) if noise else None
+            moves = self._walk(graph, noise, kicks).cpu().numpy()
+            free = ~batch.fixed[graph.atoms]
+            positions[starts.atoms_of(part)[graph.atoms[free]]] += moves[free]
+        return positions
+
+    def _passes(self, batch: Batch) -> list[np.ndarray]:
+        """Groups of structures of about one pass each, without those that cannot move."""
+        movable = np.flatnonzero(batch.max(~batch.fixed))
+        nodes = batch.sum((~batch.fixed | self.architecture.update_fixed).astype(int))[movable]
+        filled = np.cumsum(nodes) * self.architecture.neighbours * self.architecture.width
+        parts = np.split(movable, np.flatnonzero(np.diff(filled // _PASS_SIZE[self.device.type])) + 1)
+        return [part for part in parts if len(part)]
+
+    def _kicks(self, batch: Batch, graph: Graph, seeds: Sequence[int]) -> Tensor:
+        draws = [
+            np.random.default_rng(seed).standard_normal((size, self.architecture.steps, 3))
+            for seed, size in zip(seeds, batch.sizes, strict=True)
+        ]
+        return torch.as_tensor(np.concatenate(draws)[graph.atoms], dtype=torch.float32, device=self.device)
+
+    @torch.inference_mode()
+    def _walk(self, graph: Graph, noise: float, kicks: Tensor | None) -> Tensor:
+        moves = torch.zeros(len(graph), 3, device=self.device)
+        for step, (m, m_next) in enumerate(pairwise(mixing_weights(self.architecture.steps).tolist())):
+            relaxed = self(graph, moves, torch.full((len(graph), 1), m, device=self.device))
+            now, then = self.variance(m), self.variance(m_next)
+            # The variance of the next state given this one and both ends, scaled by the noise level.
+            fresh = noise**2 * then * (1 - m_next * (1 - m) / (m * (1 - m_next)))
+            kept = math.sqrt((then - fresh) / now) if now else 0.0
+            moves = (1 - m_next) * relaxed + kept * (moves - (1 - m) * relaxed)
+            if kicks is not None:
+                moves = moves + math.sqrt(fresh) * kicks[:, step] * graph.movable
+        return moves

@@ -1,0 +1,51 @@
+"""Between stored models and networks on a device."""
+
+from dataclasses import asdict
+from typing import Any
+
+import safetensors.numpy
+import safetensors.torch
+import torch
+
+from storehouse.errors import InputError
+from storehouse.models.bridge import Bridge
+from storehouse.models.settings import Architecture
+from storehouse.records import Model
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` is CUDA where there is a GPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, number = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and (name == kind or number.isdigit())):
+        raise InputError(f"{name!r} is not a device. Use auto, cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"There is no device {name}: PyTorch sees {torch.cuda.device_count()} GPUs. Use --device cpu."
+        )
+    return torch.device(name)
+
+
+def new_bridge(architecture: Architecture, seed: int) -> Bridge:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return Bridge(architecture)
+
+
+def load_bridge(model: Model) -> Bridge:
+    try:
+        bridge = new_bridge(Architecture(**model.settings["architecture"]), seed=0)
+        bridge.load_state_dict(safetensors.torch.load(model.weights or b""))
+    except (TypeError, KeyError, RuntimeError) as error:
+        raise InputError(f"This storehouse cannot build the bridge {model.key[:12]}: {error}") from error
+    return bridge
+
+
+def bridge_as_model(bridge: Bridge, elements: list[str], training: dict[str, Any]) -> Model:
+    weights = safetensors.numpy.save(
+        {name: value.cpu().numpy() for name, value in bridge.state_dict().items()}
+    )
+    return Model(
+        "bridge", {"architecture": asdict(bridge.architecture), "elements": elements}, weights, training
+    )

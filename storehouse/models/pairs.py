@@ -1,0 +1,56 @@
+"""Start and relaxed structures, prepared for drawing training samples."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from storehouse.geometry.lattice import displacements
+from storehouse.geometry.layout import find_layout
+from storehouse.geometry.matching import Sheet, alignments
+from storehouse.geometry.structures import Batch, Structure
+
+SYMMETRY_TOLERANCE = 0.03  # Å
+DISTINCT_ANSWER = 0.1  # Å that some atom must differ by
+MOST_ANSWERS = 8  # the order of a fourfold site's symmetry group
+
+
+class Pairs:
+    def __init__(self, starts: Sequence[Structure], ends: Sequence[Structure]) -> None:
+        self.starts = Batch.of(starts)
+        self.layout = find_layout(self.starts)
+        self.moves = displacements(self.starts, Batch.of(ends).positions)
+        self.has_adsorbate = self.layout.anchor >= 0
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def ends(self) -> Batch:
+        return self.starts.moved_to(self.starts.positions + self.moves)
+
+    @cached_property
+    def _answers(self) -> np.ndarray:
+        """(atoms, answers, 3): the moves and their images under each start's symmetry, padded with repeats."""
+        answers = np.repeat(self.moves[:, None].astype(np.float32), MOST_ANSWERS, axis=1)
+        for index in np.flatnonzero(self.has_adsorbate).tolist():
+            atoms, layout = self.starts.span(index), self.layout
+            sheet = Sheet.of(
+                self.starts[index], layout.axis[index], layout.normal[index], layout.height[atoms]
+            )
+            found = 1
+            for rotation, order, _ in alignments(sheet, sheet, SYMMETRY_TOLERANCE):
+                image = self.moves[atoms][order] @ rotation
+                nearest = np.abs(answers[atoms, :found] - image[:, None]).max(axis=(0, 2)).min()
+                if nearest > DISTINCT_ANSWER and found < MOST_ANSWERS:
+                    answers[atoms, found] = image
+                    found += 1
+        return answers
+
+    def moves_from(self, indices: np.ndarray, changed: Batch) -> np.ndarray:
+        """The moves from changed copies of these starts, each to its nearest equivalent answer."""
+        atoms = self.starts.atoms_of(indices)
+        candidates = self._answers[atoms] - (changed.positions - self.starts.positions[atoms])[:, None]
+        # Ties go to the answer that was given.
+        lengths = changed.sum((candidates**2).sum(axis=2)).round(6)
+        return candidates[np.arange(len(atoms)), lengths.argmin(axis=1)[changed.owners]]

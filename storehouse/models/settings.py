@@ -1,0 +1,70 @@
+"""The bridge's settings and its two presets."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Everything that, with the weights, decides a result."""
+
+    width: int = 64
+    layers: int = 3
+    messages_per_layer: int = 1
+    radial: int = 16
+    neighbours: int = 20
+    cutoff: float = 7.0  # Å
+    update_fixed: bool = False
+    fourier_features: int = 0  # harmonics of the fractional coordinates; any breaks equivariance
+    steps: int = 2
+    variance: float = 0.05  # s in the bridge's variance 2·s·m·(1 - m), Å²
+    break_ties: bool = True
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How the weights are fitted."""
+
+    epochs: int = 300
+    most_samples: int | None = 1_000_000  # a large set gets fewer epochs
+    batch_size: int = 32
+    optimiser: str = "muon"  # or "adamw"
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.01
+    schedule: str = "one-cycle"  # or "exponential"
+    loss: str = "norm"  # or "l1"
+    timesteps: int = 100
+    share_at_start: float = 0.5  # samples drawn at the start itself, where generation begins
+    share_varied: float = 0.6  # samples whose start is rebuilt at random
+    clean_slab_share: float = 0.25  # the most that clean slabs take of an epoch that has adsorbates
+
+
+PRESETS = {
+    "default": (Architecture(), Recipe()),
+    "paper": (
+        Architecture(
+            width=256,
+            layers=4,
+            messages_per_layer=2,
+            radial=64,
+            neighbours=32,
+            cutoff=4.0,
+            update_fixed=True,
+            fourier_features=8,
+            steps=20,
+            break_ties=False,
+        ),
+        Recipe(
+            epochs=1000,
+            most_samples=None,
+            batch_size=64,
+            optimiser="adamw",
+            learning_rate=1e-4,
+            weight_decay=0.0,
+            schedule="exponential",
+            loss="l1",
+            share_at_start=0.0,
+            share_varied=0.0,
+            clean_slab_share=1.0,
+        ),
+    ),
+}

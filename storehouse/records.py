@@ -1,0 +1,130 @@
+"""Plain values that pass between the sources, the jobs and the store."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from storehouse.geometry.structures import Structure
+from storehouse.hashing import content_key
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A structure with everything else that a file said about it. The texts are ASE's JSON."""
+
+    structure: Structure
+    info: str | None = None
+    constraints: str | None = None  # those other than fully fixed atoms
+    arrays: str | None = None  # per-atom arrays, such as tags and initial magnetic moments
+    energy: float | None = None
+    forces: np.ndarray | None = None
+    results: str | None = None  # what else the calculation gave, such as stress
+    index: int | None = None  # its place in its source
+
+
+class Site(NamedTuple):
+    label: str  # hollow|A_A_B|FCC, where A is the slab's commonest element
+    kind: str  # top, bridge, hollow or 4fold
+    elements: str  # Pt_Pt_Ni
+
+
+@dataclass(frozen=True)
+class Source:
+    key: str  # hash of the content
+    location: str
+    format: str
+
+
+@dataclass(frozen=True)
+class Publication:
+    name: str  # Catalysis-Hub's id
+    citation: str
+    licence: str
+    doi: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Whatever gave a number: trained weights, or a method that was run elsewhere."""
+
+    kind: str
+    settings: dict[str, Any]
+    weights: bytes | None = None  # safetensors
+    training: dict[str, Any] | None = None  # what it learned from, and how well
+
+    @property
+    def key(self) -> str:
+        return content_key(self.kind, self.settings, self.weights)
+
+
+class Skip(NamedTuple):
+    where: str  # empty where the reason names the file
+    reason: str
+
+
+@dataclass
+class Report:
+    """What a job did. `added` and `known` count by noun."""
+
+    job_id: int | None = None
+    added: Counter[str] = field(default_factory=Counter)
+    known: Counter[str] = field(default_factory=Counter)
+    flagged: Counter[str] = field(default_factory=Counter)
+    failed: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)  # where each kind of failure first came up
+    notes: Counter[str] = field(default_factory=Counter)
+
+    def fail(self, skip: Skip) -> None:
+        self.failed[skip.reason] += 1
+        self.examples.setdefault(skip.reason, skip.where)
+
+    def count(self, noun: str, is_new: bool) -> None:
+        (self.added if is_new else self.known)[noun] += 1
+
+    def __str__(self) -> str:
+        def listed(counts: Counter[str]) -> str:
+            return ", ".join(f"{count:,} {noun}" for noun, count in counts.items() if count)
+
+        lines = [f"Added: {listed(self.added) or 'nothing'}"]
+        if listed(self.known):
+            lines.append(f"Already stored: {listed(self.known)}")
+        if self.flagged:
+            lines.append(f"Flagged, and kept: {listed(self.flagged)}")
+        lines += [f"Note: {count:,} {note}" for note, count in self.notes.items()]
+        for reason, count in self.failed.most_common():
+            where = self.examples[reason] + (f" and {count - 1:,} more" if count > 1 else "")
+            lines.append(f"Failed: {where}: {reason}" if self.examples[reason] else f"Failed: {reason}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class TrainingReport:
+    name: str
+    training: dict[str, Any]  # as in the `training` column of the view `models`
+    is_new: bool
+
+    @property
+    def dmae(self) -> float | None:
+        """The mean error on the validation pairs, in Å."""
+        return self.training["validation"] and self.training["validation"]["dmae"]
+
+    def __str__(self) -> str:
+        record, score = self.training, self.training["validation"]
+        done = "Trained" if self.is_new else "Already trained:"
+        lines = [
+            f"{done} {self.name} on {record['pairs']['training']:,} pairs for {record['recipe']['epochs']:,} epochs"
+        ]
+        lines += [f"Left out: {count:,} ({reason})" for reason, count in record["left_out"].items()]
+        if score is None:
+            return "\n".join([*lines, "Not validated: no pair was held out"])
+        lines.append(
+            f"Validation DMAE on {score['pairs']:,} {score['of']}: {score['dmae']:.4f} Å "
+            f"(unchanged starts: {score['start_dmae']:.4f} Å)"
+        )
+        if parent := record["parent"]:
+            lines.append(
+                f"Its parent {parent['name']} on the same pairs: {parent['validation']['dmae']:.4f} Å"
+            )
+        return "\n".join(lines)

@@ -1,0 +1,123 @@
+"""Between `ase.Atoms` and frames, losing nothing on the way."""
+
+import json
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import all_properties
+from ase.calculators.singlepoint import SinglePointCalculator
+from ase.constraints import FixAtoms, FixCartesian, FixScaled, dict2constraint
+from ase.data import chemical_symbols
+from ase.io.jsonio import MyEncoder, object_hook
+
+from storehouse.errors import InputError
+from storehouse.geometry.structures import Structure
+from storehouse.records import Frame
+
+MOST_ATOMS = 5000
+FARTHEST = 1e5  # Å
+FLAT_CELL = 0.05  # Å, the smallest singular value of the periodic vectors
+LABEL_PREFIX = "storehouse_"  # info keys that an export adds and an ingest drops
+
+
+def to_frame(atoms: Atoms, index: int | None = None) -> Frame:
+    """Raises InputError, with the cause, for a structure that no job could use."""
+    _validate(atoms)
+    fixed, others = _split_constraints(atoms)
+    # Adding zero turns -0.0 into 0.0, so that equal coordinates have equal bytes.
+    structure = Structure(
+        atoms.numbers.astype("u1"), atoms.positions + 0.0, fixed, atoms.cell.array + 0.0, atoms.pbc.copy()
+    )
+    results = _current_results(atoms)
+    energy, forces = results.pop("energy", None), results.pop("forces", None)
+    if energy is not None and not np.isfinite(energy):
+        raise InputError("its energy is not a finite number")
+    arrays = {name: values for name, values in atoms.arrays.items() if name not in ("numbers", "positions")}
+    return Frame(
+        structure,
+        info=_encode(
+            {key: value for key, value in atoms.info.items() if not str(key).startswith(LABEL_PREFIX)}
+        ),
+        constraints=_encode([constraint.todict() for constraint in others]),
+        arrays=_encode(arrays),
+        energy=None if energy is None else float(energy),
+        forces=None if forces is None else np.array(forces, dtype=float),
+        results=_encode(results),
+        index=index,
+    )
+
+
+def _validate(atoms: Atoms) -> None:
+    if not 0 < len(atoms) <= MOST_ATOMS:
+        raise InputError(f"it has {len(atoms):,} atoms; the limits are 1 and {MOST_ATOMS:,}")
+    if atoms.numbers.min() < 1 or atoms.numbers.max() >= len(chemical_symbols):
+        raise InputError("it has an atom that is not a chemical element")
+    if not ((np.abs(atoms.positions) < FARTHEST).all() and (np.abs(atoms.cell.array) < FARTHEST).all()):
+        raise InputError(f"its coordinates or cell are NaN, infinite or beyond {FARTHEST:,.0f} Å")
+    periodic = atoms.cell.array[atoms.pbc]
+    if len(periodic) and np.linalg.svd(periodic, compute_uv=False).min() < FLAT_CELL:
+        raise InputError("it is periodic, but its cell is zero or flat")
+
+
+def _split_constraints(atoms: Atoms) -> tuple[np.ndarray, list[Any]]:
+    fixed, others = np.zeros(len(atoms), dtype=bool), []
+    for constraint in atoms.constraints:
+        by_direction = isinstance(constraint, FixCartesian | FixScaled)
+        if isinstance(constraint, FixAtoms) or (by_direction and np.all(constraint.mask)):
+            if np.any(constraint.index >= len(atoms)) or np.any(constraint.index < -len(atoms)):
+                raise InputError("a constraint names an atom that it does not have")
+            fixed[constraint.index] = True
+        elif not by_direction or np.any(constraint.mask):
+            others.append(constraint)
+    return fixed, others
+
+
+def _current_results(atoms: Atoms) -> dict[str, Any]:
+    """What the calculator holds for this geometry. A copy that was moved afterwards has no energy."""
+    results = getattr(atoms.calc, "results", None)
+    if not results:
+        return {}
+    computed_for = getattr(atoms.calc, "atoms", None)
+    if computed_for is not None and not (
+        np.array_equal(computed_for.numbers, atoms.numbers)
+        and np.allclose(computed_for.positions, atoms.positions, 0, 1e-8)
+    ):
+        return {}
+    return {name: value for name, value in results.items() if name in all_properties and value is not None}
+
+
+def _encode(values: dict[str, Any] | list[Any]) -> str | None:
+    try:
+        return json.dumps(values, cls=MyEncoder, sort_keys=True) if values else None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"its info or constraints cannot be stored as JSON: {error}") from error
+
+
+def decode(text: str | None) -> Any:
+    return json.loads(text, object_hook=object_hook) if text else {}
+
+
+def to_atoms(frame: Frame, labels: dict[str, Any] | None = None, source_info: str | None = None) -> Atoms:
+    structure = frame.structure
+    atoms = Atoms(
+        numbers=structure.numbers, positions=structure.positions, cell=structure.cell, pbc=structure.pbc
+    )
+    for name, values in decode(frame.arrays).items():
+        atoms.new_array(name, np.asarray(values))
+    fixed = [FixAtoms(mask=structure.fixed)] if structure.fixed.any() else []
+    atoms.set_constraint(fixed + [dict2constraint(constraint) for constraint in decode(frame.constraints)])
+    atoms.info = {f"source_{key}": value for key, value in decode(source_info).items()} | decode(frame.info)
+    atoms.info |= {LABEL_PREFIX + name: value for name, value in (labels or {}).items()}
+    if frame.energy is not None:
+        atoms.calc = SinglePointCalculator(
+            atoms, energy=frame.energy, forces=frame.forces, **decode(frame.results)
+        )
+    return atoms
+
+
+def constrain(start: Frame, positions: np.ndarray) -> np.ndarray:
+    """The nearest positions that the start's constraints allow, such as selective dynamics along one axis."""
+    atoms = to_atoms(start)
+    atoms.set_positions(positions)
+    return atoms.positions

@@ -1,0 +1,46 @@
+"""Arrays as raw little-endian blobs."""
+
+from typing import Any
+
+import numpy as np
+
+from storehouse.geometry.structures import Structure
+from storehouse.hashing import content_key
+
+_PBC = [np.array([bool(bits & 1), bool(bits & 2), bool(bits & 4)]) for bits in range(8)]
+
+
+def encode_vectors(vectors: np.ndarray) -> bytes:
+    return vectors.astype("<f8", copy=False).tobytes()
+
+
+def decode_vectors(blob: bytes) -> np.ndarray:
+    return np.frombuffer(blob, "<f8").reshape(-1, 3).copy()
+
+
+def encode_geometry(structure: Structure) -> dict[str, Any]:
+    return {
+        "numbers": structure.numbers.astype("u1", copy=False).tobytes(),
+        "positions": encode_vectors(structure.positions),
+        "cell": encode_vectors(structure.cell),
+    }
+
+
+def encode_structure(structure: Structure) -> dict[str, Any]:
+    x, y, z = structure.pbc.tolist()
+    return encode_geometry(structure) | {"fixed": structure.fixed.tobytes(), "pbc": x + 2 * y + 4 * z}
+
+
+def decode_structure(row: Any) -> Structure:
+    return Structure(
+        np.frombuffer(row.numbers, "u1"),
+        decode_vectors(row.positions),
+        np.frombuffer(row.fixed, "?"),
+        decode_vectors(row.cell),
+        _PBC[row.pbc],
+    )
+
+
+def structure_key(structure: Structure, *identity: Any) -> str:
+    """A key over the exact geometry, the fixed atoms and whatever else sets the row apart."""
+    return content_key(*encode_structure(structure).values(), identity)

@@ -1,0 +1,44 @@
+"""A few counts that say where a store stands."""
+
+from sqlalchemy import Connection, Table, func, select
+
+from storehouse.store import tables, work
+from storehouse.store.jobs import has_died
+from storehouse.store.models import model_name
+from storehouse.vocabulary import SHIPPED, STAGES
+
+
+def read_status(connection: Connection, shipped_key: str) -> dict[str, int]:
+    def rows(table: Table) -> int:
+        return connection.scalar(select(func.count()).select_from(table)) or 0
+
+    stage = tables.structures.c.stage
+    stages = dict(connection.execute(select(stage, func.count()).group_by(stage)).all())
+    counts = {f"{name} structures": stages.get(name, 0) for name in STAGES}
+    counts["flagged structures"] = work.count(connection, select(tables.verdicts.c.structure_id).distinct())
+    counts["failures"] = rows(tables.failures)
+    counts["published reactions"] = rows(tables.reactions)
+    counts |= {
+        table.name: rows(table)
+        for table in (tables.slabs, tables.sites, tables.energies, tables.models, tables.jobs)
+    }
+
+    running = connection.execute(select(tables.jobs).where(tables.jobs.c.state == "running")).all()
+    counts["running jobs"] = sum(not has_died(job) for job in running)
+    counts["unfinished trainings"] = rows(tables.checkpoints)
+    return counts | _pending(connection, shipped_key, counts["initial structures"])
+
+
+def _pending(connection: Connection, shipped_key: str, starts: int) -> dict[str, int]:
+    """For each bridge, the starts that a plain `generate --pending` would take up."""
+    models, tasks = tables.models, tables.tasks
+    bridges = select(models.c.id, models.c.key, model_name(models.c.id)).where(models.c.kind == "bridge")
+    pending = {f"pending for {SHIPPED}": starts}
+    for model_id, key, name in connection.execute(bridges).all():
+        own = connection.execute(
+            select(tasks).where(tasks.c.model_id == model_id, tasks.c.kind == "generate")
+        )
+        task = next((task for task in own.all() if not task.settings), None)
+        left = starts if task is None else work.count(connection, work.starts_without_result(task.id))
+        pending[f"pending for {SHIPPED if key == shipped_key else name}"] = left
+    return pending

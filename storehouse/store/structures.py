@@ -1,0 +1,161 @@
+"""Write and read structures, with their energies and verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection, Row, exists, func, select
+
+from storehouse.hashing import content_key
+from storehouse.records import Frame
+from storehouse.store import tables
+from storehouse.store.codec import decode_structure, decode_vectors, encode_structure, encode_vectors
+from storehouse.store.models import StoredModel, model_name
+from storehouse.store.rows import Values, append, chunked, find_or_insert, ids_by_key
+
+if TYPE_CHECKING:
+    from storehouse.geometry.checks import Verdict
+
+_structures, _energies = tables.structures, tables.energies
+
+
+@dataclass
+class NewStructure:
+    key: str
+    frame: Frame
+    stage: str
+    origin: str
+    kind: str
+    adsorbate: str | None = None
+    slab_id: int | None = None
+    site_id: int | None = None
+    parent_id: int | None = None
+    model_id: int | None = None
+    task_id: int | None = None
+    source_id: int | None = None
+    verdicts: Sequence["Verdict"] = ()
+
+
+def known_ids(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
+    return ids_by_key(connection, _structures, keys)
+
+
+def add_structures(connection: Connection, new: Sequence[NewStructure], job_id: int) -> list[int]:
+    ids = find_or_insert(connection, _structures, [_values(item) | {"job_id": job_id} for item in new])
+    verdicts = [
+        {"structure_id": structure_id, "check_name": check, "reason": reason, "job_id": job_id}
+        for structure_id, item in zip(ids, new, strict=True)
+        for check, reason in item.verdicts
+    ]
+    append(connection, tables.verdicts, verdicts)
+    return ids
+
+
+def _values(item: NewStructure) -> Values:
+    frame = item.frame
+    columns = {name: value for name, value in vars(item).items() if name not in ("frame", "verdicts")}
+    return (
+        columns
+        | encode_structure(frame.structure)
+        | {
+            "formula": frame.structure.formula,
+            "atom_count": len(frame.structure),
+            "source_index": frame.index,
+            "info": frame.info,
+            "constraints": frame.constraints,
+            "arrays": frame.arrays,
+        }
+    )
+
+
+def add_total_energies(
+    connection: Connection, frames: Sequence[tuple[int, str, Frame]], model: StoredModel, job_id: int
+) -> int:
+    """Store the energy of each (structure id, structure key, frame). Returns how many were new."""
+    rows = {}
+    for structure_id, structure_key, frame in frames:
+        key = content_key(structure_key, model.key, "total", frame.energy)
+        rows[key] = {
+            "key": key,
+            "structure_id": structure_id,
+            "model_id": model.id,
+            "kind": "total",
+            "energy": frame.energy,
+            "forces": None if frame.forces is None else encode_vectors(frame.forces),
+            "results": frame.results,
+            "job_id": job_id,
+        }
+    known = ids_by_key(connection, _energies, rows)
+    append(connection, _energies, [row for key, row in rows.items() if key not in known])
+    return len(rows) - len(known)
+
+
+def load_rows(connection: Connection, ids: Sequence[int]) -> list[Row[Any]]:
+    """Whole rows, in the order of `ids`."""
+    found = {
+        row.id: row
+        for chunk in chunked(ids)
+        for row in connection.execute(select(_structures).where(_structures.c.id.in_(chunk)))
+    }
+    return [found[structure_id] for structure_id in ids]
+
+
+@dataclass(frozen=True)
+class StoredFrame:
+    frame: Frame
+    labels: dict[str, Any]  # id, stage, parent and model
+    source_info: str | None  # the parent's
+
+
+def load_frames(connection: Connection, ids: Sequence[int]) -> list[StoredFrame]:
+    """Structures as they are exported. Computed ones take constraints and arrays from their parent."""
+    parent, other = _structures.alias(), _energies.alias()
+    # The energy of the model that made the structure or, for a start, the first one stored.
+    own_energy = (
+        select(func.min(other.c.id))
+        .where(other.c.structure_id == _structures.c.id, other.c.kind == "total")
+        .where(other.c.model_id == func.coalesce(_structures.c.model_id, other.c.model_id))
+        .scalar_subquery()
+    )
+    statement = (
+        select(
+            _structures,
+            *(parent.c[name].label(f"parent_{name}") for name in ("info", "constraints", "arrays")),
+            *(_energies.c[name] for name in ("energy", "forces", "results")),
+            model_name(func.coalesce(_structures.c.model_id, _energies.c.model_id)).label("model"),
+            exists().where(tables.verdicts.c.structure_id == _structures.c.id).label("flagged"),
+        )
+        .outerjoin(parent, parent.c.id == _structures.c.parent_id)
+        .outerjoin(_energies, _energies.c.id == own_energy)
+        .where(_structures.c.id.in_(ids))
+        .order_by(_structures.c.id)
+    )
+    return [_stored_frame(row) for row in connection.execute(statement)]
+
+
+def _stored_frame(row: Row[Any]) -> StoredFrame:
+    computed = row.origin == "computed"
+    frame = Frame(
+        decode_structure(row),
+        info=row.info,
+        constraints=row.parent_constraints if computed else row.constraints,
+        arrays=row.parent_arrays if computed else row.arrays,
+        energy=row.energy,
+        forces=None if row.forces is None else decode_vectors(row.forces),
+        results=row.results,
+    )
+    labels = {
+        "id": row.id,
+        "stage": row.stage,
+        "parent": row.parent_id,
+        "model": row.model,
+        "flagged": bool(row.flagged),
+    }
+    return StoredFrame(
+        frame, {name: value for name, value in labels.items() if value is not None}, row.parent_info
+    )
+
+
+def structure_ids(connection: Connection, stage: str | None) -> list[int]:
+    statement = select(_structures.c.id).order_by(_structures.c.id)
+    return list(connection.scalars(statement.where(_structures.c.stage == stage) if stage else statement))

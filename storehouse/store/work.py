@@ -1,0 +1,81 @@
+"""Pending work is a query: the inputs of a task that have no result, no failure and no live claim."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection, DateTime, Select, delete, exists, func, literal, select
+
+from storehouse.hashing import content_key
+from storehouse.store import tables
+from storehouse.store.jobs import now
+from storehouse.store.models import StoredModel
+from storehouse.store.rows import append, find_or_insert, insert_missing
+
+LEASE = timedelta(minutes=15)
+
+_structures, _claims, _failures = tables.structures, tables.claims, tables.failures
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    key: str
+
+
+def add_task(
+    connection: Connection, kind: str, model: StoredModel, settings: dict[str, Any], job_id: int
+) -> Task:
+    key = content_key(kind, model.key, settings)
+    row = {"key": key, "kind": kind, "model_id": model.id, "settings": settings, "job_id": job_id}
+    return Task(find_or_insert(connection, tables.tasks, [row])[0], key)
+
+
+def starts_without_result(task_id: int) -> Select[Any]:
+    result = _structures.alias()
+    return select(_structures.c.id).where(
+        _structures.c.stage == "initial",
+        ~exists().where(result.c.parent_id == _structures.c.id, result.c.task_id == task_id),
+        ~exists().where(_failures.c.structure_id == _structures.c.id, _failures.c.task_id == task_id),
+    )
+
+
+def count(connection: Connection, inputs: Select[Any]) -> int:
+    return connection.scalar(select(func.count()).select_from(inputs.subquery())) or 0
+
+
+def claim(
+    connection: Connection, task: Task, inputs: Select[Any], job_id: int, after: int, limit: int
+) -> list[int]:
+    """Lease up to `limit` of `inputs` whose ids follow `after`."""
+    connection.execute(delete(_claims).where(_claims.c.expires_at < now()))
+    unclaimed = ~exists().where(_claims.c.structure_id == _structures.c.id, _claims.c.task_id == task.id)
+    rows = (
+        inputs.add_columns(literal(task.id), literal(job_id), literal(now() + LEASE, DateTime))
+        .where(_structures.c.id > after, unclaimed)
+        .order_by(_structures.c.id)
+        .limit(limit)
+    )
+    statement = insert_missing(_claims).from_select(["structure_id", "task_id", "job_id", "expires_at"], rows)
+    return sorted(connection.scalars(statement.returning(_claims.c.structure_id)))
+
+
+def release(connection: Connection, job_id: int) -> None:
+    connection.execute(delete(_claims).where(_claims.c.job_id == job_id))
+
+
+def add_failures(connection: Connection, task: Task, reasons: Mapping[int, str], job_id: int) -> None:
+    rows = [
+        {"structure_id": structure_id, "task_id": task.id, "reason": reason, "job_id": job_id}
+        for structure_id, reason in reasons.items()
+    ]
+    append(connection, _failures, rows)
+
+
+def count_failures(connection: Connection, task: Task) -> int:
+    return count(connection, select(_failures).where(_failures.c.task_id == task.id))
+
+
+def clear_failures(connection: Connection, task: Task) -> None:
+    connection.execute(delete(_failures).where(_failures.c.task_id == task.id))

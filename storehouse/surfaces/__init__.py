@@ -1,0 +1,1 @@
+"""Slabs, sites, adsorbates and their placement."""
