@@ -1,4 +1,4 @@
-"""Draft the migration from the newest revision to `storehouse.store.tables`: new_revision.py "What changed"."""
+"""Draft the migration up to `storehouse.store.tables`: new_revision.py "What changed"."""
 
 import sys
 

@@ -46,7 +46,7 @@ class Store:
     def ingest_catalysis_hub(
         self, *paths: PathLike, publication: str | None = None, url: str | None = None
     ) -> Report:
-        """Load cathub `.db` files and CatBench's JSON or, with no path, download the bulk copy of `publication`."""
+        """Load cathub `.db` files and CatBench's JSON or, with no path, download `publication`."""
         from storehouse.jobs.ingest_hub import ingest_catalysis_hub
 
         return ingest_catalysis_hub(self._database(create=True), paths, publication, url, self.progress)
@@ -150,7 +150,7 @@ class Store:
         return list_models(self._database())
 
     def save_model(self, name: str, out: PathLike, *, force: bool = False) -> None:
-        """Write a bridge to a `.safetensors` file, which `generate` and `train_bridge` take in place of a name."""
+        """Write a bridge to a `.safetensors` file, which can stand wherever a model is named."""
         from storehouse.jobs.catalogue import save_model
 
         save_model(self._database(), name, Path(out).expanduser(), force)

@@ -113,9 +113,8 @@ class TrainingReport:
     def __str__(self) -> str:
         record, score = self.training, self.training["validation"]
         done = "Trained" if self.is_new else "Already trained:"
-        lines = [
-            f"{done} {self.name} on {record['pairs']['training']:,} pairs for {record['recipe']['epochs']:,} epochs"
-        ]
+        pairs, epochs = record["pairs"]["training"], record["recipe"]["epochs"]
+        lines = [f"{done} {self.name} on {pairs:,} pairs for {epochs:,} epochs"]
         lines += [f"Left out: {count:,} ({reason})" for reason, count in record["left_out"].items()]
         if score is None:
             return "\n".join([*lines, "Not validated: no pair was held out"])

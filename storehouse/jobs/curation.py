@@ -34,6 +34,10 @@ class Pair:
     role: str = "training"
     reason: str | None = None
 
+    @property
+    def is_restart(self) -> bool:
+        return self.adsorbate is not None and self.largest_move < BARELY_MOVED
+
     def leave_out(self, reason: str) -> None:
         self.role, self.reason = "left out", reason
 
@@ -80,20 +84,20 @@ def _cleaned(database: Database, rows: list[Row[Any]]) -> list[Pair]:
     return pairs
 
 
-def lot(pair: Pair, split_by: str) -> float:
-    """A number in [0, 1) from the start's geometry or the alloy's name.
+def lot(unit: Structure | str) -> float:
+    """A number in [0, 1) from a start's geometry or an alloy's name.
 
     It is the same in every store and for every seed, so a fine-tune never trains on what its parent
     was validated on, and validation sets stay comparable as data is added.
     """
-    parts = [pair.alloy] if split_by == "alloy" else encode_geometry(pair.start).values()
+    parts = [unit] if isinstance(unit, str) else encode_geometry(unit).values()
     return int(content_key("split", *parts)[:8], 16) / 2**32
 
 
 def hold_out(pairs: list[Pair], share: float, split_by: str, known_elements: set[str]) -> set[str]:
     """Set `share` of the pairs aside for validation. Returns the elements that the model will know."""
     usable = [pair for pair in pairs if pair.role == "training"]
-    drawn = {pair.id for pair in usable if lot(pair, split_by) < share}
+    drawn = {pair.id for pair in usable if lot(pair.alloy if split_by == "alloy" else pair.start) < share}
     elements = known_elements.union(*(pair.start.composition for pair in usable if pair.id not in drawn))
     for pair in usable:
         if pair.id not in drawn:
@@ -102,7 +106,7 @@ def hold_out(pairs: list[Pair], share: float, split_by: str, known_elements: set
             elements.update(
                 pair.start.composition
             )  # the only example of an element is worth more in training
-        elif pair.adsorbate and pair.largest_move < BARELY_MOVED:
+        elif pair.is_restart:
             pair.leave_out("a restart, which says nothing about accuracy")
         else:
             pair.role = "validation"

@@ -56,8 +56,8 @@ def export(
         files = {Path(str(path).replace("{id}", str(structure_id))): 1 for structure_id in ids}
     elif len(ids) > 1 and holds_one_structure(file_format):
         raise InputError(
-            f"A {file_format} file holds one structure, and {len(ids):,} match. For a file each, put {{id}} in "
-            f"the name: {path.parent / '{id}' / path.name}"
+            f"A {file_format} file holds one structure, and {len(ids):,} match. For a file each, "
+            f"put {{id}} in the name: {path.parent / '{id}' / path.name}"
         )
     else:
         files = {path: len(ids)}

@@ -108,9 +108,9 @@ class _Generator:
 
         def refusal(index: int) -> str | None:
             if unknown := sorted(starts[index].composition.keys() - self.elements):
-                return f"{self.name} never saw {', '.join(unknown)}; add such pairs and use `train bridge --from`"
+                return f"{self.name} never saw {', '.join(unknown)}; teach it with `train bridge --from`"
             if rows[index].kind not in ("adsorbate", "slab"):
-                return f"it is a {rows[index].kind}, not a slab: periodic in two directions, with {VACUUM:g} Å of vacuum in the third"
+                return f"it is a {rows[index].kind}, not a periodic slab with {VACUUM:g} Å or more of vacuum"
             return f"two of its atoms are less than {OVERLAP} Å apart" if overlaps[index] else None
 
         return [refusal(index) for index in range(len(rows))]

@@ -94,7 +94,9 @@ class _Loader:
             )
             self.methods = {
                 method: add_model(connection, Model("method", asdict(method)), method.name, job.id)
-                for method in dict.fromkeys(each.method for each in (*hub.reactions, *self.uses))
+                for method in dict.fromkeys(
+                    [r.method for r in hub.reactions] + [use.method for use in self.uses]
+                )
             }
 
     def load(self) -> None:

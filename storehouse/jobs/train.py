@@ -159,6 +159,11 @@ def _settings(
     return preset, architecture, replace(recipe, epochs=options.epochs or epochs)
 
 
+def checkpoint_interval(seconds_to_save: float) -> float:
+    """A large model saves less often, so that saving stays a small share of the time."""
+    return max(CHECKPOINT_SECONDS, 30 * seconds_to_save)
+
+
 def _fit(job: Job, trainer: Trainer, run: str, validation: Sequence[Pair]) -> list[dict[str, Any]]:
     """Train from the last checkpoint to the end. Returns the learning curve."""
     with job.database.reading() as connection:
@@ -168,7 +173,7 @@ def _fit(job: Job, trainer: Trainer, run: str, validation: Sequence[Pair]) -> li
         trainer.restore(saved.state)
     watched = _headline(validation)[:WATCHED]
     interval = trainer.steps_per_epoch * math.ceil(trainer.recipe.epochs / VALIDATIONS)
-    losses, due = [], time.monotonic() + CHECKPOINT_SECONDS
+    losses, due = [], time.monotonic() + checkpoint_interval(0)
     description = "Resuming" if saved else "Training"
     with progress_bar(
         description, trainer.total_steps, " steps", job.progress, initial=trainer.steps_done
@@ -190,8 +195,7 @@ def _fit(job: Job, trainer: Trainer, run: str, validation: Sequence[Pair]) -> li
             if (now := time.monotonic()) > due:
                 with job.database.writing() as connection:
                     models.save_checkpoint(connection, run, trainer.checkpoint(), history, job.id)
-                # A large model saves less often, so that saving stays a small share of the time.
-                due = time.monotonic() + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - now))
+                due = time.monotonic() + checkpoint_interval(time.monotonic() - now)
             bar.update()
     return history
 

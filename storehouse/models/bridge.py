@@ -78,7 +78,7 @@ class Bridge(nn.Module):
 
     def _kicks(self, batch: Batch, graph: Graph, seeds: Sequence[int]) -> Tensor:
         draws = [
-            np.random.default_rng(seed).standard_normal((size, self.architecture.steps, 3))
+            np.random.default_rng(seed).standard_normal((size, self.architecture.noisy_steps, 3))
             for seed, size in zip(seeds, batch.sizes, strict=True)
         ]
         return torch.as_tensor(np.concatenate(draws)[graph.atoms], dtype=torch.float32, device=self.device)
@@ -86,7 +86,8 @@ class Bridge(nn.Module):
     @torch.inference_mode()
     def _walk(self, graph: Graph, noise: float, kicks: Tensor | None) -> Tensor:
         moves = torch.zeros(len(graph), 3, device=self.device)
-        for step, (m, m_next) in enumerate(pairwise(mixing_weights(self.architecture.steps).tolist())):
+        steps = self.architecture.noisy_steps if noise else self.architecture.steps
+        for step, (m, m_next) in enumerate(pairwise(mixing_weights(steps).tolist())):
             relaxed = self(graph, moves, torch.full((len(graph), 1), m, device=self.device))
             now, then = self.variance(m), self.variance(m_next)
             # The variance of the next state given this one and both ends, scaled by the noise level.

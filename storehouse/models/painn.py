@@ -9,7 +9,7 @@ from storehouse.models.elements import element_features
 from storehouse.models.graph import Graph
 from storehouse.models.settings import Architecture
 
-_RATIO_RANGE = (0.5, 3.6)  # distance over bond length that the radial functions span
+_NEAREST, _FARTHEST = 0.5, 3.6  # distance over bond length that the radial functions span
 _MESSAGE_SCALE = 0.25  # keeps the sum over neighbours of order one at initialisation
 
 
@@ -65,7 +65,7 @@ class PaiNN(nn.Module):
         super().__init__()
         width, radial = architecture.width, architecture.radial
         self.register_buffer("features", torch.tensor(element_features(), dtype=torch.float32))
-        self.register_buffer("centres", torch.linspace(*map(math.log, _RATIO_RANGE), radial))
+        self.register_buffer("centres", torch.linspace(math.log(_NEAREST), math.log(_FARTHEST), radial))
         self.embed = _perceptron(self.features.shape[1] + 2, width, width)
         self.harmonics = architecture.fourier_features
         self.place = nn.Linear(6 * self.harmonics, width) if self.harmonics else None
@@ -80,11 +80,7 @@ class PaiNN(nn.Module):
         edges = graph.vectors + graph.gather(moves) - moves[:, None]
         distances = torch.sqrt((edges * edges).sum(2) + 1e-6)
         directions = (edges / distances[:, :, None]).transpose(1, 2).contiguous()
-        offsets = (torch.log(distances / graph.bond_lengths)[:, :, None] - self.centres) / (
-            self.centres[1] - self.centres[0]
-        )
-        # The floor keeps far tails out of the denormal range, where arithmetic is slow.
-        basis = torch.exp((-0.5 * offsets * offsets).clamp(min=-20)) * graph.weights[:, :, None]
+        basis = self._radial_basis(distances / graph.bond_lengths) * graph.weights[:, :, None]
 
         nodes = len(graph)
         time = nn.functional.pad(time, (0, 0, 0, len(graph.numbers) - nodes))
@@ -101,6 +97,12 @@ class PaiNN(nn.Module):
             if block % per_update == 0:
                 scalars, vectors = self.updates[block // per_update - 1](scalars, vectors)
         return scalars, vectors
+
+    def _radial_basis(self, ratios: Tensor) -> Tensor:
+        """Gaussians in the logarithm of distance over bond length, damped so that near atoms count most."""
+        offsets = (torch.log(ratios)[:, :, None] - self.centres) / (self.centres[1] - self.centres[0])
+        # The floor keeps far tails out of the denormal range, where arithmetic is slow.
+        return torch.exp((-0.5 * offsets * offsets).clamp(min=-20)) / ratios.clamp(min=0.9)[:, :, None] ** 2
 
     def _fourier_features(self, graph: Graph, moves: Tensor) -> Tensor:
         fractional = graph.fractional + (moves[:, None] @ graph.to_fractional)[:, 0]

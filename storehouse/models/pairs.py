@@ -31,7 +31,7 @@ class Pairs:
 
     @cached_property
     def _answers(self) -> np.ndarray:
-        """(atoms, answers, 3): the moves and their images under each start's symmetry, padded with repeats."""
+        """(atoms, answers, 3): the moves' images under each start's symmetry, padded with repeats."""
         answers = np.repeat(self.moves[:, None].astype(np.float32), MOST_ANSWERS, axis=1)
         for index in np.flatnonzero(self.has_adsorbate).tolist():
             atoms, layout = self.starts.span(index), self.layout

@@ -8,14 +8,15 @@ class Architecture:
     """Everything that, with the weights, decides a result."""
 
     width: int = 64
-    layers: int = 3
+    layers: int = 4
     messages_per_layer: int = 1
-    radial: int = 16
-    neighbours: int = 20
+    radial: int = 10
+    neighbours: int = 16
     cutoff: float = 7.0  # Å
     update_fixed: bool = False
     fourier_features: int = 0  # harmonics of the fractional coordinates; any breaks equivariance
-    steps: int = 2
+    steps: int = 1
+    noisy_steps: int = 3  # noise enters between steps
     variance: float = 0.05  # s in the bridge's variance 2·s·m·(1 - m), Å²
     break_ties: bool = True
 
@@ -25,16 +26,16 @@ class Recipe:
     """How the weights are fitted."""
 
     epochs: int = 300
-    most_samples: int | None = 1_000_000  # a large set gets fewer epochs
+    most_samples: int | None = 600_000  # a large set gets fewer epochs
     batch_size: int = 32
     optimiser: str = "muon"  # or "adamw"
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.01
+    learning_rate: float = 5e-3
+    weight_decay: float = 0.03
     schedule: str = "one-cycle"  # or "exponential"
     loss: str = "norm"  # or "l1"
     timesteps: int = 100
-    share_at_start: float = 0.5  # samples drawn at the start itself, where generation begins
-    share_varied: float = 0.6  # samples whose start is rebuilt at random
+    share_at_start: float = 0.85  # samples drawn at the start itself, where generation begins
+    share_varied: float = 0.85  # samples whose start is rebuilt at random
     clean_slab_share: float = 0.25  # the most that clean slabs take of an epoch that has adsorbates
 
 
@@ -51,6 +52,7 @@ PRESETS = {
             update_fixed=True,
             fourier_features=8,
             steps=20,
+            noisy_steps=20,
             break_ties=False,
         ),
         Recipe(

@@ -1,6 +1,7 @@
 """Fit a bridge to pairs, one step at a time, so that a run can stop and resume."""
 
 import math
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -37,7 +38,7 @@ class Trainer:
         self.steps_done = 0
         self._epoch: tuple[int, list[np.ndarray]] = (-1, [])
 
-        rates = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+        rates: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
         matrices = [p for p in bridge.parameters() if p.ndim == 2 and recipe.optimiser == "muon"]
         others = [p for p in bridge.parameters() if all(p is not matrix for matrix in matrices)]
         self.optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, fused=True, **rates)]

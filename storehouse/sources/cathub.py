@@ -19,12 +19,12 @@ def read_cathub(path: Path) -> HubFile:
     with reading(path, "a cathub database"):
         tables = _read_tables(path)
         hub = HubFile(source, [_publication(row) for row in tables["publication"]])
-        for row, atoms in database_rows(source.location, "db"):
-            atoms.info["ase_id"] = row.unique_id
+        for system, atoms in database_rows(source.location, "db"):
+            atoms.info["ase_id"] = system["unique_id"]
             try:
-                hub.systems[row.unique_id] = to_frame(atoms, row.id)
+                hub.systems[system["unique_id"]] = to_frame(atoms, system.id)
             except InputError as error:
-                hub.skipped.append(Skip(f"{path}, system {row.id}", str(error)))
+                hub.skipped.append(Skip(f"{path}, system {system.id}", str(error)))
 
     links = defaultdict(list)
     for link in tables["reaction_system"]:

@@ -111,6 +111,6 @@ def _round_trip(atoms: Atoms, file_format: str) -> Frame | Skip | None:
         path = Path(folder) / f"probe.{file_format}"
         write_structures(path, [atoms], file_format)
         try:
-            return list(open_structures(path, file_format).frames)[0]
+            return next(open_structures(path, file_format).frames)
         except InputError:  # a format that ASE only writes, such as a picture
             return None

@@ -32,7 +32,7 @@ class Database:
         self.path = _sqlite_path(os.fspath(location))
         if not create and not (self.path.is_file() and self.path.stat().st_size):
             raise StoreError(
-                f"There is no store at {self.path}. Pass --db, set STOREHOUSE_DB, or make one with `storehouse ingest`."
+                f"There is no store at {self.path}. Pass --db, or make one with `storehouse ingest`."
             )
         self._engine = _sqlite_engine(self.path)
         with self.reading() as connection:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from sqlalchemy import Connection, Row, Table, select
@@ -51,7 +52,7 @@ class _Tracer:
         while line[0].parent_id is not None:
             line.insert(0, self._row(tables.structures, line[0].parent_id))
         nodes = [self._structure(row) for row in line[:-1]] + [self._with_descendants(line[-1])]
-        for parent, child in zip(nodes, nodes[1:], strict=False):
+        for parent, child in pairwise(nodes):
             parent.children.append(child)
         return nodes[0]
 
@@ -128,7 +129,8 @@ class _Tracer:
     def _job(self, job_id: int) -> str:
         job = self._row(tables.jobs, job_id)
         seed = "" if job.seed is None else f", seed {job.seed}"
-        return f"job {job.id}: {job.kind}, {job.started_at:%Y-%m-%d %H:%M} UTC, storehouse {job.code_version}, {job.device}{seed}"
+        when = f"{job.started_at:%Y-%m-%d %H:%M} UTC"
+        return f"job {job.id}: {job.kind}, {when}, storehouse {job.code_version}, {job.device}{seed}"
 
     def _reactions(self, structure_id: int) -> Iterator[Lineage]:
         terms = tables.reaction_terms

@@ -69,7 +69,7 @@ def describe_models(connection: Connection) -> list[Values]:
     return [row._asdict() for row in connection.execute(statement.order_by(_models.c.id, _names.c.name))]
 
 
-def list_pairs(connection: Connection) -> Sequence[Row[Any]]:
+def list_pairs(connection: Connection) -> Sequence[Any]:
     """Every relaxed slab, clean or not, that has a start, with its first failed check."""
     end, start, verdicts = tables.structures, tables.structures.alias(), tables.verdicts
     failed = (

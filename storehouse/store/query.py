@@ -58,7 +58,7 @@ def run_query(database: Database, sql: str) -> pa.Table:
                 raise QueryError("A query is a single SELECT; it cannot change the store.")
             _load(duck, database, sql)
             duck.execute("SET search_path = 'main,raw'; SET lock_configuration = true")
-            return duck.execute(statements[0]).to_arrow_table()
+            return duck.sql(statements[0]).to_arrow_table()
         except duckdb.Error as error:
             raise QueryError(str(error)) from error
 
@@ -70,7 +70,7 @@ def matching_ids(database: Database, condition: str) -> set[int]:
 
 
 def _load(duck: duckdb.DuckDBPyConnection, database: Database, sql: str) -> None:
-    """Define every table and view, so that all can be listed, but fill only the tables that `sql` may reach."""
+    """Define every table and view, so that all can be listed, but fill only those that `sql` may reach."""
     words = set(re.findall(r"\w+", sql.lower()))
     needed = {
         name for name in words if name in tables.metadata.tables and (name not in views() or "raw" in words)

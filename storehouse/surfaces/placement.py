@@ -52,7 +52,7 @@ def rebuild_start(
 
 
 def _stood_up(relaxed: Structure, layout: Layout) -> np.ndarray:
-    """Arms from the binding atom. Hydrides and diatomics go upright, so the start does not give away their tilt."""
+    """Arms from the binding atom. Hydrides and diatomics go upright, which hides the tilt they end with."""
     reach = arms(Batch.of([relaxed]), layout)
     others = layout.adsorbate & (np.arange(len(relaxed)) != layout.anchor[0])
     is_hydride = (relaxed.numbers[others] == 1).all()

@@ -59,7 +59,7 @@ def assign_sites(batch: Batch, layout: Layout) -> list[Occupancy | None]:
 
 @njit(cache=True)
 def _locate(vectors: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, float, int, bool]:
-    """The nearest site's atoms, its lateral distance, the atom beneath it, and whether that is right under it."""
+    """The nearest site's atoms, its lateral distance, the atom beneath, and whether that is dead centre."""
     count = len(vectors)
     height, flat = np.empty(count), np.empty((count, 3))
     for i in range(count):

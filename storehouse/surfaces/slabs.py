@@ -39,7 +39,7 @@ def highest_atoms(structure: Structure, height: np.ndarray, composition: Counter
 
 
 def recognise_facet(sheet: Sheet) -> str | None:
-    """`111` for flat close-packed layers in ABC order. Other faces do not tell their indices unambiguously."""
+    """`111` for flat close-packed layers in ABC order. Other faces leave their indices in doubt."""
     slab = sheet.as_structure()
     height = slab.positions @ sheet.frame[2]
     lowest = np.argsort(height)[:1]
