@@ -1,0 +1,1 @@
+"""Energy models behind one batched interface, and the relaxer that drives them."""

@@ -1,0 +1,60 @@
+"""What every energy model offers. Energies are in eV and forces in eV/Å."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from ase.data import chemical_symbols
+
+from storehouse.errors import InputError
+from storehouse.geometry.structures import Batch
+from storehouse.records import Model
+
+KINDS = ("total", "adsorption")
+
+
+class Prediction(NamedTuple):
+    energies: np.ndarray  # (structures,) float64
+    forces: np.ndarray  # (atoms, 3) float64, on fixed atoms too
+
+
+class EnergyModel(ABC):
+    """A back end gives `settings` that identify it by content, and implements `_predict`."""
+
+    atoms_per_pass = 256  # bounds the memory of one `_predict`; a larger structure goes alone
+
+    def __init__(
+        self, settings: dict[str, Any], kind: str, elements: Iterable[str] | None, device: str
+    ) -> None:
+        self.identity = Model("potential", settings | {"energy": kind})
+        self.kind = kind
+        self.elements = None if elements is None else frozenset(elements)
+        self.device = device
+
+    def evaluate(self, batch: Batch) -> Prediction:
+        self._refuse_unknown_elements(batch)
+        energies, forces = np.empty(len(batch)), np.empty((len(batch.numbers), 3))
+        for structures in _passes(batch, self.atoms_per_pass):
+            energies[structures], forces[batch.atoms_of(structures)] = self._predict(batch.take(structures))
+        return Prediction(energies, forces)
+
+    @abstractmethod
+    def _predict(self, batch: Batch) -> Prediction: ...
+
+    def _refuse_unknown_elements(self, batch: Batch) -> None:
+        if self.elements is None:
+            return
+        if unknown := {chemical_symbols[number] for number in np.unique(batch.numbers)} - self.elements:
+            raise InputError(
+                f"the {self.identity.settings['backend']} model does not know {', '.join(sorted(unknown))}"
+            )
+
+
+def _passes(batch: Batch, most_atoms: int) -> Iterator[np.ndarray]:
+    first = 0
+    while first < len(batch):
+        fitting = int(np.searchsorted(batch.offsets, batch.offsets[first] + most_atoms, side="right")) - 1
+        end = max(fitting, first + 1)
+        yield np.arange(first, end)
+        first = end

@@ -1,0 +1,54 @@
+"""What the back ends share in dealing with other people's libraries."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms
+
+from storehouse.geometry.structures import Structure
+
+
+@contextmanager
+def chatter_to_stderr() -> Iterator[None]:
+    """Stdout is for results. Compiled code and child processes write to the descriptor, so it moves too."""
+    stdout = sys.stdout
+    stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def bare_atoms(structure: Structure) -> Atoms:
+    return Atoms(
+        numbers=structure.numbers, positions=structure.positions, cell=structure.cell, pbc=structure.pbc
+    )
+
+
+def boxed_atoms(structure: Structure, cutoff: float) -> Atoms:
+    """The same structure, periodic along all axes, with its new images beyond `cutoff`."""
+    atoms = bare_atoms(structure)
+    periodic = structure.cell[structure.pbc]
+    across = np.linalg.svd(structure.cell * structure.pbc[:, None])[2][len(periodic) :]
+    for axis, direction in zip(np.flatnonzero(~structure.pbc), across, strict=True):
+        heights = atoms.positions @ direction
+        atoms.cell[axis] = direction * (np.ptp(heights) + cutoff + 2)
+        atoms.positions += direction * (1 - heights.min())
+    atoms.pbc = True
+    atoms.wrap()
+    return atoms
