@@ -4,7 +4,10 @@ INSTALLED := .venv/.installed
 # mypy and import-linter need the package laid out as it is installed.
 TREE := build/tree
 
-.PHONY: install demo test lint benchmarks
+# MACE and UMA need different versions of e3nn, so each has an environment of its own.
+APART := mace uma
+
+.PHONY: install demo test $(APART:%=test-%) lint benchmarks
 
 install: $(INSTALLED)
 
@@ -13,11 +16,21 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# PyTorch goes first, so that no other package chooses its build. Few of the modules are ever imported.
+$(APART:%=.venv-%/.installed): .venv-%/.installed: pyproject.toml constraints-%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --constraint constraints-$*.txt torch
+	$(@D)/bin/python -m pip install --quiet --no-compile --constraint constraints-$*.txt --editable '.[$*,test]'
+	touch $@
+
 demo: $(INSTALLED)
 	$(BIN)/storehouse demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest
+
+$(APART:%=test-%): test-%: .venv-%/.installed
+	.venv-$*/bin/pytest tests/energy -k $*
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

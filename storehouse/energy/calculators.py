@@ -15,7 +15,7 @@ from ase.calculators import emt
 from ase.io.jsonio import default as ase_json
 
 from storehouse.energy.interface import EnergyModel, Prediction
-from storehouse.energy.outside import bare_atoms, chatter_to_stderr, file_hash
+from storehouse.energy.outside import bare_atoms, cause, chatter_to_stderr, file_hash
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Batch, Structure
 from storehouse.hashing import content_key
@@ -47,7 +47,7 @@ class CalculatorModel(EnergyModel):
             # Running out of memory is no fault of the input. PyTorch's error for it is a RuntimeError.
             if type(error).__name__.endswith("MemoryError"):
                 raise
-            raise InputError(f"the calculator failed on {structure.formula}: {_cause(error)}") from error
+            raise InputError(f"the calculator failed on {structure.formula}: {cause(error)}") from error
 
 
 def load_emt() -> EnergyModel:
@@ -73,9 +73,9 @@ def load_factory(target: str, kind: str) -> EnergyModel:
             "or run this command in the folder that holds it."
         ) from error
     except Exception as error:
-        raise InputError(f"ase:{target} gave no calculator: {_cause(error)}") from error
+        raise InputError(f"ase:{target} gave no calculator: {cause(error)}") from error
     if not (hasattr(calculator, "get_potential_energy") and hasattr(calculator, "get_forces")):
-        raise InputError(f"ase:{target} returned a {type(calculator).__name__}, not an ASE calculator.")
+        raise InputError(f"ase:{target} returned {type(calculator).__name__}, not an ASE calculator.")
     settings = {
         "backend": "ase",
         "module": module_name,
@@ -133,7 +133,3 @@ def _by_content(value: Any) -> Any:
 
 def _class_name(value: Any) -> str:
     return f"{type(value).__module__}.{type(value).__qualname__}"
-
-
-def _cause(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"

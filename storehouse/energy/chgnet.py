@@ -1,6 +1,7 @@
 """CHGNet, with the weights that its package ships."""
 
 import io
+import warnings
 from contextlib import redirect_stdout
 
 import numpy as np
@@ -11,9 +12,9 @@ from chgnet.model import CHGNet
 from pymatgen.core import Structure as Crystal
 
 from storehouse.energy.interface import EnergyModel, Prediction
-from storehouse.energy.networks import atoms_per_pass, weights_hash
 from storehouse.energy.outside import boxed_atoms
 from storehouse.geometry.structures import Batch, Structure
+from storehouse.hashing import content_key
 
 # It has embeddings up to plutonium, but its training set holds none of these.
 _UNTRAINED = {"Po", "At", "Rn", "Fr", "Ra"}
@@ -23,14 +24,15 @@ class CHGNetModel(EnergyModel):
     def __init__(self, device: str) -> None:
         with redirect_stdout(io.StringIO()):
             network = CHGNet.load(use_device="cpu", verbose=False)
-        settings = {"backend": "chgnet", "checkpoint": weights_hash(network)}
+        weights = (tensor.numpy().tobytes() for tensor in network.state_dict().values())
+        settings = {"backend": "chgnet", "checkpoint": content_key(*weights)}
         super().__init__(settings, "total", set(chemical_symbols[1:95]) - _UNTRAINED, device)
-        self.atoms_per_pass = atoms_per_pass(device)
         network.graph_converter.set_isolated_atom_response("ignore")
         self._network = network.to(device).eval().requires_grad_(False)
 
     def _predict(self, batch: Batch) -> Prediction:
-        with torch.enable_grad():
+        with torch.enable_grad(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")  # CHGNet's own slip
             output = self._network([self._graph(structure) for structure in batch], task="ef")
         per_atom = output["e"].detach().cpu().numpy().astype(np.float64)
         return Prediction(per_atom * batch.sizes, torch.cat(output["f"]).detach().cpu().numpy())

@@ -22,8 +22,6 @@ class Prediction(NamedTuple):
 class EnergyModel(ABC):
     """A back end gives `settings` that identify it by content, and implements `_predict`."""
 
-    atoms_per_pass = 256  # bounds the memory of one `_predict`; a larger structure goes alone
-
     def __init__(
         self, settings: dict[str, Any], kind: str, elements: Iterable[str] | None, device: str
     ) -> None:
@@ -31,6 +29,8 @@ class EnergyModel(ABC):
         self.kind = kind
         self.elements = None if elements is None else frozenset(elements)
         self.device = device
+        # Bounds the memory of one `_predict`; a larger structure goes alone. A GPU needs more to be busy.
+        self.atoms_per_pass = 64 if device == "cpu" else 512
 
     def evaluate(self, batch: Batch) -> Prediction:
         self._refuse_unknown_elements(batch)

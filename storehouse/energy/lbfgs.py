@@ -9,7 +9,7 @@ from storehouse.energy.interface import EnergyModel, Prediction
 from storehouse.geometry.structures import Batch
 
 MEMORY = 30
-FIRST_STIFFNESS = 20.0  # eV/Å², until a step has measured one
+FIRST_STIFFNESS = 70.0  # eV/Å², until a step has measured one
 LONGEST_MOVE = 0.2  # Å, of one atom in one step
 # eV. Single precision, and forces that are not the energy's gradient, give small rises on the way down.
 TOLERATED_RISE = 0.01

@@ -6,7 +6,7 @@ from storehouse.energy.interface import KINDS, EnergyModel
 from storehouse.energy.outside import chatter_to_stderr
 from storehouse.errors import InputError
 
-NAMES = "emt, chgnet, mace:NAME_OR_PATH, uma:NAME_OR_PATH[@TASK] or ase:module:factory"
+NAMES = "emt, chgnet, mace:NAME_OR_PATH[@HEAD], uma:NAME_OR_PATH[@TASK] or ase:module:factory"
 
 _LIBRARIES = {"chgnet": "chgnet", "mace": "mace", "uma": "fairchem"}  # by extra
 _RIVALS = {"mace": "uma", "uma": "mace"}  # they need different versions of e3nn

@@ -29,6 +29,17 @@ def chatter_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
+def cause(error: Exception) -> str:
+    """The error's type and the first line of its message."""
+    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+
+
+def split_option(argument: str) -> tuple[str, str]:
+    """`NAME_OR_PATH[@OPTION]` as its two parts. A path may hold an @ of its own."""
+    name, at, option = argument.rpartition("@")
+    return (name, option) if at and not Path(argument).expanduser().is_file() else (argument, "")
+
+
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
