@@ -30,7 +30,7 @@ class EnergyModel(ABC):
         self.elements = None if elements is None else frozenset(elements)
         self.device = device
         # Bounds the memory of one `_predict`; a larger structure goes alone. A GPU needs more to be busy.
-        self.atoms_per_pass = 64 if device == "cpu" else 512
+        self.atoms_per_pass = 32 if device == "cpu" else 512
 
     def evaluate(self, batch: Batch) -> Prediction:
         self._refuse_unknown_elements(batch)
