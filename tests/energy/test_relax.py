@@ -91,7 +91,7 @@ def test_fixed_atoms_keep_their_bits_and_their_forces_do_not_count():
     frozen = slab("O")
     frozen.set_constraint(FixAtoms(range(len(frozen))))
     batch = batch_of(slab("OH"), frozen)
-    batch.positions[batch.positions == 0] = -0.0
+    batch.positions[:] = -(batch.positions[0] - batch.positions)  # the first atom, a fixed one, at -0.0
     result = relax(MODEL, batch)
     assert result.positions[batch.fixed].tobytes() == batch.positions[batch.fixed].tobytes()
     assert np.linalg.norm(result.forces[~batch.fixed], axis=1).max() < 0.05 < np.abs(result.forces).max()
