@@ -1,4 +1,4 @@
-"""python -m benchmarks [accuracy] [generation] [training]. The exit status is 1 if a target is missed."""
+"""python -m benchmarks [NAME...]. The exit status is 1 if a target is missed."""
 
 import importlib
 import os
@@ -13,7 +13,7 @@ os.environ.update(
 
 missed = False
 print("| Measure | Result | Target |\n|---|---|---|")
-for name in sys.argv[1:] or ("accuracy", "generation", "training"):
+for name in sys.argv[1:] or ("accuracy", "transfer", "generation", "training", "screening"):
     with tempfile.TemporaryDirectory() as scratch:
         for result in importlib.import_module(f"benchmarks.{name}").run(Path(scratch)):
             verdict = "" if result.met is None else (": met" if result.met else ": **missed**")

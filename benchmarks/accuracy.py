@@ -1,4 +1,4 @@
-"""DMAE of the shipped bridge on DFT pairs that it never trained on."""
+"""DMAE on DFT pairs that the bridge never trained on."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms
 
-from benchmarks.common import Result, errors, held_out_pairs, store_of
+from benchmarks.common import HELD_OUT_BRIDGE, Result, errors, held_out_pairs, store_of
 from storehouse import Store
 from storehouse.geometry.layout import find_layout
 from storehouse.geometry.structures import Batch
 from storehouse.jobs.curation import load_pairs
 from storehouse.sources.atoms import to_frame
-from storehouse.surfaces.sites import assign_sites
+from storehouse.surfaces.sites import occupied_sites
 
 
 def lifted(start: Atoms, height: float = 1.5) -> Atoms:
     """The adsorbate moved to `height` straight above the centre of the site that it starts on."""
     batch = Batch.of([to_frame(start).structure])
     layout = find_layout(batch)
-    (occupancy,) = assign_sites(batch, layout)
+    (occupancy,) = occupied_sites(batch, layout)
     assert occupancy is not None
     atoms = start.copy()
     atoms.positions[layout.adsorbate] += occupancy.vectors.mean(axis=0) + height * layout.normal[0]
@@ -28,7 +28,7 @@ def lifted(start: Atoms, height: float = 1.5) -> Atoms:
 
 def generated(path: Path, starts: list[Atoms]) -> list[Atoms]:
     store = store_of(path, starts)
-    store.generate(device="cpu")
+    store.generate(str(HELD_OUT_BRIDGE), device="cpu")
     return list(store.structures(stage="generated"))
 
 

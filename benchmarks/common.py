@@ -13,9 +13,12 @@ from ase import Atoms
 
 from storehouse import Store
 from storehouse.geometry.lattice import dmae
-from storehouse.jobs.curation import lot
-from storehouse.models.files import shipped_bridge
+from storehouse.jobs.curation import is_drawn
+from storehouse.models.files import read_model
 from storehouse.sources.atoms import to_frame
+
+# The shipped bridge before its last stage, in which it also trains on the validation pairs.
+HELD_OUT_BRIDGE = Path(__file__).with_name("held_out_bridge.safetensors")
 
 
 class Result(NamedTuple):
@@ -25,25 +28,27 @@ class Result(NamedTuple):
     met: bool | None = None
 
 
-def mamun(part: str) -> tuple[Path, Path]:
+def reference_data() -> Path:
     folder = os.environ.get("STOREHOUSE_REFERENCE_DATA")
     if not folder:
         sys.exit("The benchmarks need the real DFT data: set STOREHOUSE_REFERENCE_DATA.")
-    return Path(folder, "mamun", f"{part}_initial.extxyz"), Path(folder, "mamun", f"{part}_relaxed.extxyz")
+    return Path(folder)
+
+
+def mamun(part: str) -> list[Path]:
+    return [reference_data() / "mamun" / f"{part}_{stage}.extxyz" for stage in ("initial", "relaxed")]
 
 
 def held_out_pairs() -> tuple[list[Atoms], list[Atoms]]:
-    """Every adsorbate pair that the shipped bridge's split held out, before any cleaning."""
-    share = (shipped_bridge().training or {})["split"]["share"]
+    """Every adsorbate pair that `HELD_OUT_BRIDGE` held out, before any cleaning."""
+    share = (read_model(HELD_OUT_BRIDGE).training or {})["split"]["share"]
     pairs = zip(*(ase.io.read(path, ":") for path in mamun("adsorbates")), strict=True)
-    held = [(start, end) for start, end in pairs if lot(to_frame(start).structure) < share]
+    held = [(start, end) for start, end in pairs if is_drawn(to_frame(start).structure, share)]
     return [start for start, _ in held], [end for _, end in held]
 
 
 def errors(images: list[Atoms], ends: list[Atoms]) -> np.ndarray:
-    return np.array(
-        [dmae(to_frame(a).structure, to_frame(b).structure) for a, b in zip(images, ends, strict=True)]
-    )
+    return np.array([dmae(to_frame(a).structure, to_frame(b).structure) for a, b in zip(images, ends, strict=True)])
 
 
 def store_of(path: Path, starts: list[Atoms]) -> Store:

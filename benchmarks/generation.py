@@ -4,6 +4,7 @@ import contextlib
 import io
 import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import ase.io
@@ -13,7 +14,7 @@ from ase.optimize import LBFGS
 
 from benchmarks.common import Result, errors, held_out_pairs, mamun, store_of, timed_command
 
-STARTS, MORE_STARTS, PEER_STARTS = 15_000, 60_000, 30
+STARTS, MORE_STARTS, PEER_STARTS = 15_000, 45_000, 30
 
 
 def distinct_starts(count: int) -> list[Atoms]:
@@ -32,33 +33,33 @@ def generate(path: Path, count: int) -> tuple[float, float]:
     return seconds, peak
 
 
-def relax_with_chgnet(starts: list[Atoms]) -> tuple[float, list[Atoms]]:
-    """Seconds per structure, without loading the model or its first call."""
+@cache
+def chgnet_peer() -> tuple[float, float]:
+    """Seconds per relaxation, without loading the model or its first call; and the DMAE reached."""
     from chgnet.model.dynamics import CHGNetCalculator
 
     with contextlib.redirect_stdout(io.StringIO()):
         calculator = CHGNetCalculator(use_device="cpu")
+    starts, ends = held_out_pairs()
+    chosen = np.random.default_rng(0).choice(len(starts), PEER_STARTS, replace=False)
+    relaxed = [starts[index].copy() for index in chosen]
     calculator.get_forces(starts[0])
-    relaxed = [atoms.copy() for atoms in starts]
     began = time.perf_counter()
     for atoms in relaxed:
         atoms.calc = calculator
         LBFGS(atoms, logfile=None).run(fmax=0.05, steps=200)
         atoms.calc = None
-    return (time.perf_counter() - began) / len(starts), relaxed
+    return (time.perf_counter() - began) / PEER_STARTS, errors(relaxed, [ends[index] for index in chosen]).mean()
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    one, _ = generate(scratch / "warm.db", 1)  # fills Numba's cache, as a user's first run does
+    generate(scratch / "warm.db", 1)  # fills Numba's cache, as a user's first run does
     one, _ = generate(scratch / "one.db", 1)
     seconds, peak = generate(scratch / "small.db", STARTS)
-    starts, ends = held_out_pairs()
-    chosen = np.random.default_rng(0).choice(len(starts), PEER_STARTS, replace=False)
-    peer, relaxed = relax_with_chgnet([starts[index] for index in chosen])
+    peer, peer_error = chgnet_peer()
     ratio = peer / (seconds / STARTS)
     yield Result("`generate --pending`, one start", f"{one:.1f} s")
     yield Result(f"`generate --pending`, {STARTS:,} starts", f"{seconds / STARTS * 1e3:.2f} ms each")
-    peer_error = errors(relaxed, [ends[index] for index in chosen]).mean()
     yield Result(
         f"CHGNet with ASE's L-BFGS, {PEER_STARTS} starts",
         f"{peer * 1e3:,.0f} ms each; DMAE {peer_error:.3f} Å",

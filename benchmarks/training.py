@@ -27,9 +27,7 @@ def samples_per_second(pairs: Pairs, preset: str) -> float:
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    pairs = Pairs(
-        *([to_frame(atoms).structure for atoms in ase.io.read(path, ":")] for path in mamun("adsorbates"))
-    )
+    pairs = Pairs(*([to_frame(atoms).structure for atoms in ase.io.read(path, ":")] for path in mamun("adsorbates")))
     default, paper = (samples_per_second(pairs, preset) for preset in ("default", "paper"))
     value = f"{default / paper:.1f} times ({default:.0f} and {paper:.1f} samples/s)"
     yield Result("Training against the paper preset", value, "≥ 15", default / paper >= 15)

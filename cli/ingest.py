@@ -58,6 +58,7 @@ def catalysis_hub(store: Store, paths: tuple[str, ...], **options: Any) -> None:
 @click.argument("initial", type=click.Path())
 @click.argument("relaxed", type=click.Path())
 @click.option("--method", required=True, help=_METHOD)
+@click.option("--approximate", is_flag=True, help="The method is a potential, which DFT outranks in training.")
 @file_format_option
 @with_store
 def pairs(store: Store, **options: Any) -> None:
@@ -85,3 +86,18 @@ def structures(store: Store, paths: tuple[str, ...], **options: Any) -> None:
     """
     next_step = "generate --pending" if options["stage"] == "initial" else "query structures"
     _finish(store.ingest_structures(*paths, **options), f"storehouse {next_step}")
+
+
+@ingest.command()
+@click.argument("table", type=click.Path())
+@click.option("--method", required=True, help="What gave the energies, such as 'VASP RPBE'.")
+@click.option("--facet", default="111", show_default=True, help="Of rows that name none.")
+@with_store
+def energies(store: Store, **options: Any) -> None:
+    """Load a CSV table of adsorption energies: slab, adsorbate, energy and, if known, site.
+
+    \b
+    Example:
+      storehouse ingest energies energies.csv --method 'VASP RPBE'
+    """
+    _finish(store.ingest_energies(**options), "storehouse train energy --name mine")

@@ -11,6 +11,7 @@ from storehouse.cli.models import generate, models, train
 from storehouse.cli.options import store_option
 from storehouse.cli.output import printable
 from storehouse.cli.results import demo, export, query, status, why
+from storehouse.cli.screening import enumerate_starts, score, screen
 from storehouse.errors import StorehouseError
 from storehouse.version import VERSION
 
@@ -33,7 +34,7 @@ class _Storehouse(click.Group):
 @click.version_option(VERSION, prog_name="storehouse")
 @store_option
 def main() -> None:
-    """Store DFT results, generate relaxed adsorption structures, and query both in SQL.
+    """Screen catalysts, generate relaxed adsorption structures, and query them beside DFT in SQL.
 
     \b
     Example:
@@ -41,5 +42,18 @@ def main() -> None:
     """
 
 
-for command in (ingest, train, generate, query, export, status, models, why, demo):
+for command in (
+    ingest,
+    enumerate_starts,
+    train,
+    generate,
+    score,
+    screen,
+    query,
+    export,
+    status,
+    models,
+    why,
+    demo,
+):
     main.add_command(command)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import shlex
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from storehouse.api import Store
 from storehouse.cli.options import device_option, force_option, with_store
-from storehouse.cli.output import listing, say
+from storehouse.cli.output import finish_job, listing, say
 from storehouse.models.settings import PRESETS
 from storehouse.vocabulary import DEFAULT_VALIDATION, SHIPPED
 
@@ -36,14 +35,10 @@ def train() -> None:
     metavar="MODEL",
     help=f"Fine-tune this one: {SHIPPED}, a name, or a .safetensors file.",
 )
-@click.option(
-    "--preset", type=click.Choice(list(PRESETS)), help="The fast default, or DBCata's own settings."
-)
+@click.option("--preset", type=click.Choice(list(PRESETS)), help="The fast default, or DBCata's own settings.")
 @click.option("--epochs", type=int, help="Passes over the pairs.  [default: the preset's]")
 @click.option("--where", metavar="SQL", help="Use only pairs whose relaxed structure meets this condition.")
-@click.option(
-    "--validation", default=DEFAULT_VALIDATION, show_default=True, help="The share of pairs held out."
-)
+@click.option("--validation", default=DEFAULT_VALIDATION, show_default=True, help="The share of pairs held out.")
 @click.option(
     "--split-by",
     type=click.Choice(["pair", "alloy"]),
@@ -63,6 +58,24 @@ def bridge(store: Store, **options: Any) -> None:
     """
     report = store.train_bridge(**options)
     say(report, f"storehouse generate --pending --model {shlex.quote(report.name)}")
+
+
+@train.command()
+@click.option("--name", help="What to call the model.  [default: from its data and settings]")
+@click.option("--method", help="Whose energies to learn, if the store has several.")
+@click.option("--epochs", type=int, help="Passes over the alloys, per network.")
+@click.option("--validation", default=DEFAULT_VALIDATION, show_default=True, help="The share of alloys held out.")
+@click.option("--seed", default=0, show_default=True)
+@with_store
+def energy(store: Store, **options: Any) -> None:
+    """Train a model of adsorption energies on the (111) sites of ordered fcc alloys.
+
+    \b
+    Example:
+      storehouse train energy --name mine
+    """
+    report = store.train_energy(**options)
+    say(report, f"storehouse score --pending --model {shlex.quote(report.name)}")
 
 
 @click.command()
@@ -95,24 +108,17 @@ def generate(store: Store, **options: Any) -> None:
     Example:
       storehouse generate --pending
     """
-    report = store.generate(**options)
-    if report.added or report.failed or report.notes:
-        say(
-            report, "storehouse query generated_structures" if report.added and not options["noise"] else None
-        )
-    else:
-        say(f"Nothing is pending for {options['model']}.")
-    if report.failed and not report.added:
-        sys.exit(1)
+    next_step = None if options["noise"] else "storehouse query generated_structures"
+    finish_job(store.generate(**options), options["model"], next_step)
 
 
 @click.command()
-@click.option("--save", nargs=2, metavar="NAME FILE", help="Write a bridge to a .safetensors file instead.")
+@click.option("--save", nargs=2, metavar="NAME FILE", help="Write a trained model to a .safetensors file instead.")
 @force_option
 @listing
 @with_store
 def models(store: Store, save: tuple[str, str] | None, force: bool) -> pa.Table | None:
-    """List the bridges and DFT methods.
+    """List the models and DFT methods.
 
     \b
     Example:

@@ -30,9 +30,7 @@ store_option = click.option(
 )
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
 force_option = click.option("--force", is_flag=True, help="Replace a file that exists.")
-file_format_option = click.option(
-    "--format", help="ASE's name for the format, where the file name does not tell."
-)
+file_format_option = click.option("--format", help="ASE's name for the format, where the file name does not tell.")
 
 
 def with_store(command: Command) -> Command:

@@ -19,6 +19,8 @@ from storehouse.errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from storehouse.records import Report
+
 FORMATS = ("table", "csv", "json", "parquet")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -34,6 +36,16 @@ def say(text: object, next_step: str | None = None) -> None:
         click.echo(f"Next: {printable(next_step)}", err=True)
 
 
+def finish_job(report: Report, model: str, next_step: str | None) -> None:
+    """Failed structures are results too, so the exit status is 1 only if there were no others."""
+    if report.added.total() or report.failed or report.notes:
+        say(report, next_step if report.added.total() else None)
+    else:
+        say(f"Nothing is pending for {model}.")
+    if report.failed and not any(count for noun, count in report.added.items() if noun != "references"):
+        sys.exit(1)
+
+
 def listing(command: Command) -> Command:
     """Adds `--format` to a command that returns an Arrow table, and prints the table."""
 
@@ -47,9 +59,7 @@ def listing(command: Command) -> Command:
 
 
 def print_table(table: pa.Table, output_format: str = "table") -> None:
-    {"table": _print_text, "csv": _print_csv, "json": _print_json, "parquet": _print_parquet}[output_format](
-        table
-    )
+    {"table": _print_text, "csv": _print_csv, "json": _print_json, "parquet": _print_parquet}[output_format](table)
 
 
 def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
@@ -74,8 +84,7 @@ def _print_text(table: pa.Table) -> None:
     ]
     for line in lines:
         cells = (
-            text.rjust(w) if right else text.ljust(w)
-            for text, w, right in zip(line, widths, is_number, strict=True)
+            text.rjust(w) if right else text.ljust(w) for text, w, right in zip(line, widths, is_number, strict=True)
         )
         sys.stdout.write("  ".join(cells).rstrip() + "\n")
 
@@ -92,10 +101,7 @@ def _print_csv(table: pa.Table) -> None:
 def _print_json(table: pa.Table) -> None:
     if len(set(table.column_names)) < table.num_columns:
         raise InputError("Two columns have the same name, which JSON cannot hold. Rename one with AS.")
-    rows = (
-        json.dumps(_plain(dict(zip(table.column_names, row, strict=True))), default=str)
-        for row in _rows(table)
-    )
+    rows = (json.dumps(_plain(dict(zip(table.column_names, row, strict=True))), default=str) for row in _rows(table))
     sys.stdout.write("[" + ",\n ".join(rows) + "]\n")
 
 

@@ -11,10 +11,13 @@ import click
 from storehouse.api import Store
 from storehouse.cli.options import file_format_option, force_option, named_location, store_option, with_store
 from storehouse.cli.output import listing, print_table, printable, say
+from storehouse.cli.screening import print_screen
 from storehouse.vocabulary import STAGES
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_DEMO_QUERY = "SELECT structure_id, adsorbate, start_site, site FROM generated_structures WHERE alloy = 'Pt'"
 
 
 @click.command()
@@ -77,7 +80,7 @@ def why(store: Store, structure_id: int) -> None:
 @click.command()
 @store_option
 def demo() -> None:
-    """Generate structures for a few dozen starts and query them, offline.
+    """Run a small screen and query its generated structures, offline.
 
     It works in a scratch store, unless --db names one to keep.
 
@@ -85,16 +88,11 @@ def demo() -> None:
     Example:
       storehouse demo --db demo.db
     """
-    from storehouse.jobs.demo import QUERY
-
-    click.echo("Placing H, O and OH on four metals and generating their relaxed structures...", err=True)
+    click.echo("storehouse screen --elements Pt,Pd,Au,Cu", err=True)
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(named_location() or Path(scratch) / "demo.db")
-        table = store.demo()
-        say(f"{QUERY}\n")
-        print_table(table)
-        first = store.query("SELECT min(structure_id) FROM generated_structures")[0][0].as_py()
-        say(
-            f"\nstorehouse why {first}\n{store.why(first)}",
-            "storehouse ingest structures YOUR_STARTS --stage initial",
-        )
+        print_screen(store.demo(), top=10)
+        say(f"\n{_DEMO_QUERY}")
+        print_table(generated := store.query(_DEMO_QUERY))
+        first = generated["structure_id"][0].as_py()
+        say(f"\nstorehouse why {first}\n{store.why(first)}", "storehouse screen --help")

@@ -10,6 +10,7 @@ SELECT
     model.name AS model,
     e.kind,
     e.energy,
+    e.uncertainty,
     s.flagged,
     e.job_id
 FROM raw.energies AS e

@@ -1,6 +1,6 @@
 -- Every model and outside method. `key` is the hash of its weights and settings.
 WITH named AS (
-    SELECT model_id, min(name) AS name, string_agg(name, ', ' ORDER BY name) AS names
+    SELECT model_id, arg_min(name, job_id) AS name, string_agg(name, ', ' ORDER BY name) AS names
     FROM raw.model_names
     GROUP BY model_id
 )

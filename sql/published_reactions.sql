@@ -1,11 +1,11 @@
 -- Reactions as published. Where the source names no site or facet, the product's geometry gives it.
 SELECT
     r.id AS reaction_id,
-    p.name AS publication,
+    coalesce(p.name, model.name) AS publication,
     r.surface,
     coalesce(r.facet, product.facet) AS facet,
     r.equation,
-    product.adsorbate,
+    coalesce(r.adsorbate, product.adsorbate) AS adsorbate,
     coalesce(r.site, product.site) AS site,
     r.energy,
     r.activation_energy,
@@ -18,7 +18,7 @@ SELECT
     p.doi,
     p.licence
 FROM raw.reactions AS r
-JOIN raw.publications AS p ON p.id = r.publication_id
+LEFT JOIN raw.publications AS p ON p.id = r.publication_id
 JOIN main.models AS model USING (model_id)
 LEFT JOIN main.structures AS product ON product.structure_id = r.product_id
 ORDER BY r.id

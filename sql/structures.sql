@@ -15,6 +15,7 @@ SELECT
     slab.alloy,
     slab.formula AS slab_formula,
     slab.facet,
+    slab.termination,
     s.adsorbate,
     site.label AS site,
     site.kind AS site_kind,

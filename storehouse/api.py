@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from storehouse.errors import InputError
-from storehouse.vocabulary import DEFAULT_STORE, DEFAULT_VALIDATION, SHIPPED
+from storehouse.vocabulary import DEFAULT_STORE, DEFAULT_VALIDATION, SHIPPED, SITES
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from ase import Atoms
 
-    from storehouse.records import Report, TrainingReport
+    from storehouse.jobs.screen import Screen
+    from storehouse.records import EnergyTrainingReport, Report, TrainingReport
     from storehouse.sources.reading import Structures
     from storehouse.store.database import Database
     from storehouse.store.lineage import Lineage
@@ -43,21 +45,25 @@ class Store:
             self._opened = Database(self.location, create)
         return self._opened
 
-    def ingest_catalysis_hub(
-        self, *paths: PathLike, publication: str | None = None, url: str | None = None
-    ) -> Report:
+    def ingest_catalysis_hub(self, *paths: PathLike, publication: str | None = None, url: str | None = None) -> Report:
         """Load cathub `.db` files and CatBench's JSON or, with no path, download `publication`."""
         from storehouse.jobs.ingest_hub import ingest_catalysis_hub
 
         return ingest_catalysis_hub(self._database(create=True), paths, publication, url, self.progress)
 
     def ingest_pairs(
-        self, initial: Structures, relaxed: Structures, *, method: str, format: str | None = None
+        self,
+        initial: Structures,
+        relaxed: Structures,
+        *,
+        method: str,
+        approximate: bool = False,
+        format: str | None = None,
     ) -> Report:
         """Load starts and what `method` relaxed them to, matched by order. Each is a path or `ase.Atoms`."""
         from storehouse.jobs.ingest import ingest_pairs
 
-        return ingest_pairs(self._database(create=True), initial, relaxed, method, format, self.progress)
+        return ingest_pairs(self._database(create=True), initial, relaxed, method, approximate, format, self.progress)
 
     def ingest_structures(
         self, *inputs: Structures, stage: str, method: str | None = None, format: str | None = None
@@ -66,6 +72,76 @@ class Store:
         from storehouse.jobs.ingest import ingest_structures
 
         return ingest_structures(self._database(create=True), inputs, stage, method, format, self.progress)
+
+    def ingest_energies(self, table: PathLike, *, method: str, facet: str = "111") -> Report:
+        """Load a CSV table with the columns slab, adsorbate, energy and, if known, site, equation and facet."""
+        from storehouse.jobs.ingest_energies import ingest_energies
+
+        return ingest_energies(self._database(create=True), table, method, facet, self.progress)
+
+    def enumerate(self, *, adsorbates: Sequence[str | Atoms] = ("O", "OH"), **surfaces: Any) -> Report:
+        """Build slabs and starts. `surfaces` are the command's options: `elements`, `alloys`, `bulk`, `slab`,
+        `facets`, `skin`, `size`, `layers`, `fixed_layers` and `vacuum`."""
+        from storehouse.jobs.enumerate import enumerate_starts
+        from storehouse.jobs.surfaces import SurfaceRequest
+
+        return enumerate_starts(
+            self._database(create=True), SurfaceRequest.of(**surfaces), adsorbates, self.progress
+        ).report
+
+    def score(
+        self,
+        model: str = SITES,
+        *,
+        gives_adsorption_energies: bool = False,
+        retry_failed: bool = False,
+        device: str = "auto",
+    ) -> Report:
+        """Compute the adsorption energies that `model` has not given yet."""
+        from storehouse.jobs.score import choose_energy_model, score
+
+        database = self._database(create=True)
+        return score(
+            database,
+            *choose_energy_model(database, model, device, gives_adsorption_energies),
+            retry_failed,
+            self.progress,
+        )
+
+    def screen(
+        self,
+        *,
+        adsorbates: Sequence[str | Atoms] = ("O", "OH"),
+        model: str = SITES,
+        device: str = "auto",
+        **surfaces: Any,
+    ) -> Screen:
+        """Enumerate, generate, score and rank. The result's `candidates` is an Arrow table, the best first."""
+        from storehouse.jobs.screen import screen
+        from storehouse.jobs.surfaces import SurfaceRequest
+
+        return screen(
+            self._database(create=True),
+            SurfaceRequest.of(**surfaces),
+            adsorbates,
+            model,
+            device,
+            self.progress,
+        )
+
+    def train_energy(
+        self,
+        name: str | None = None,
+        *,
+        method: str | None = None,
+        epochs: int | None = None,
+        validation: float = DEFAULT_VALIDATION,
+        seed: int = 0,
+    ) -> EnergyTrainingReport:
+        """Train a site-energy model on one method's adsorption energies."""
+        from storehouse.jobs.train_energy import train_energy
+
+        return train_energy(self._database(), name, method, epochs, validation, _checked_seed(seed), self.progress)
 
     def train_bridge(
         self,
@@ -83,9 +159,7 @@ class Store:
         """Train on the store's pairs, or fine-tune `parent`. The same call resumes an unfinished run."""
         from storehouse.jobs.train import TrainingOptions, train_bridge
 
-        options = TrainingOptions(
-            name, parent, preset, epochs, where, validation, split_by, _checked_seed(seed)
-        )
+        options = TrainingOptions(name, parent, preset, epochs, where, validation, split_by, _checked_seed(seed))
         return train_bridge(self._database(), options, device, self.progress)
 
     def generate(
@@ -102,9 +176,7 @@ class Store:
         from storehouse.jobs.generate import generate
 
         seed = _checked_seed(seed)
-        return generate(
-            self._database(create=True), model, noise, samples, seed, device, retry_failed, self.progress
-        )
+        return generate(self._database(create=True), model, noise, samples, seed, device, retry_failed, self.progress)
 
     def query(self, sql: str) -> pa.Table:
         """Run one SELECT in DuckDB's dialect, or read a view by its name."""
@@ -136,21 +208,21 @@ class Store:
         """What the store holds and what is pending, as columns `item` and `count`."""
         import pyarrow as pa
 
-        from storehouse.models.files import shipped_bridge
+        from storehouse.models.files import shipped
         from storehouse.store.status import read_status
 
         with self._database().reading() as connection:
-            counts = read_status(connection, shipped_bridge().key)
+            counts = read_status(connection, shipped("bridge").key)
         return pa.table({"item": list(counts), "count": list(counts.values())})
 
     def models(self) -> pa.Table:
-        """The shipped bridge and the store's own models and methods."""
+        """The shipped models and the store's own models and methods."""
         from storehouse.jobs.catalogue import list_models
 
         return list_models(self._database())
 
     def save_model(self, name: str, out: PathLike, *, force: bool = False) -> None:
-        """Write a bridge to a `.safetensors` file, which can stand wherever a model is named."""
+        """Write a trained model to a `.safetensors` file, which can stand wherever a model is named."""
         from storehouse.jobs.catalogue import save_model
 
         save_model(self._database(), name, Path(out).expanduser(), force)
@@ -160,18 +232,14 @@ class Store:
         from storehouse.store.lineage import trace
 
         with self._database().reading() as connection:
-            return trace(connection, structure_id)
+            return trace(connection, operator.index(structure_id))
 
-    def demo(self) -> pa.Table:
-        """Add a few dozen starts on fcc metals, generate their structures, and return a query over them."""
-        from storehouse.jobs.demo import QUERY, demo_starts
-
-        self.ingest_structures(demo_starts(), stage="initial")
-        self.generate()
-        return self.query(QUERY)
+    def demo(self) -> Screen:
+        """Screen four metals and their alloys for oxygen reduction."""
+        return self.screen(elements=["Pt", "Pd", "Au", "Cu"])
 
 
 def _checked_seed(seed: int) -> int:
     if not 0 <= seed < 2**63:
         raise InputError(f"A seed is a whole number from 0 to 2^63 - 1, not {seed}.")
-    return seed
+    return operator.index(seed)

@@ -30,6 +30,15 @@ class Site(NamedTuple):
     elements: str  # Pt_Pt_Ni
 
 
+class SlabFacts(NamedTuple):
+    facet: str | None = None
+    termination: str | None = None  # the top plane's formula
+    alloy: str | None = None  # the bulk's formula, which a skin or termination does not change
+    prototype: str | None = None  # with a and c in Å: for the plain 2x2 (111) slab of an ordered fcc alloy
+    a: float | None = None
+    c: float | None = None
+
+
 @dataclass(frozen=True)
 class Source:
     key: str  # hash of the content
@@ -104,6 +113,7 @@ class TrainingReport:
     name: str
     training: dict[str, Any]  # as in the `training` column of the view `models`
     is_new: bool
+    same_as: str | None = None  # an earlier name of the very same weights
 
     @property
     def dmae(self) -> float | None:
@@ -116,14 +126,43 @@ class TrainingReport:
         pairs, epochs = record["pairs"]["training"], record["recipe"]["epochs"]
         lines = [f"{done} {self.name} on {pairs:,} pairs for {epochs:,} epochs"]
         lines += [f"Left out: {count:,} ({reason})" for reason, count in record["left_out"].items()]
+        if self.same_as:
+            lines.append(f"It is the same model as {self.same_as}, which is the name that the views show")
         if score is None:
-            return "\n".join([*lines, "Not validated: no pair was held out"])
+            return "\n".join([*lines, "Not validated: no pair that is new to it was held out"])
         lines.append(
             f"Validation DMAE on {score['pairs']:,} {score['of']}: {score['dmae']:.4f} Å "
             f"(unchanged starts: {score['start_dmae']:.4f} Å)"
         )
         if parent := record["parent"]:
-            lines.append(
-                f"Its parent {parent['name']} on the same pairs: {parent['validation']['dmae']:.4f} Å"
-            )
+            lines.append(f"Its parent {parent['name']} on the same pairs: {parent['validation']['dmae']:.4f} Å")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class EnergyTrainingReport:
+    name: str
+    training: dict[str, Any]
+    is_new: bool
+
+    def __str__(self) -> str:
+        record, score = self.training, self.training["validation"]
+        done = "Trained" if self.is_new else "Already trained:"
+        lines = [f"{done} {self.name} on {record['alloys']:,} alloys of {record['data'][0]}"]
+        lines += [f"Left out: {count:,} ({reason})" for reason, count in record["left_out"].items()]
+        if score is None:
+            return "\n".join([*lines, "Not validated: no alloy was held out"])
+        parts = {
+            "Lowest energy per slab and adsorbate": score,
+            "The same where three or more are known": score["well_sampled"],
+            "Energies with a site label": score["labelled"],
+        }
+        parts |= {f"Lowest energy of {name}": score["by_adsorbate"].get(name) for name in ("O", "OH")}
+        lines.append(f"On {score['alloys']:,} alloys that were held out:")
+        lines += [
+            f"  {what}: MAE {part['mae']:.3f} eV over {part['count']:,}; "
+            f"the 90% interval holds {part['within_interval']:.0%}"
+            for what, part in parts.items()
+            if part
+        ]
         return "\n".join(lines)

@@ -77,6 +77,10 @@ def upgrade() -> None:
         sa.Column("formula", sa.Text(), nullable=False),
         sa.Column("alloy", sa.Text(), nullable=False),
         sa.Column("facet", sa.Text(), nullable=True),
+        sa.Column("termination", sa.Text(), nullable=True),
+        sa.Column("prototype", sa.Text(), nullable=True),
+        sa.Column("lattice_a", sa.Double(), nullable=True),
+        sa.Column("lattice_c", sa.Double(), nullable=True),
         sa.Column("area", sa.Double(), nullable=False),
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("numbers", sa.LargeBinary(), nullable=False),
@@ -121,9 +125,7 @@ def upgrade() -> None:
         sa.Column("publication_id", sa.Integer(), nullable=True),
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_sources_job_id")),
-        sa.ForeignKeyConstraint(
-            ["publication_id"], ["publications.id"], name=op.f("fk_sources_publication_id")
-        ),
+        sa.ForeignKeyConstraint(["publication_id"], ["publications.id"], name=op.f("fk_sources_publication_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_sources")),
         sa.UniqueConstraint("key", name=op.f("uq_sources_key")),
     )
@@ -174,11 +176,9 @@ def upgrade() -> None:
             name=op.f("ck_structures_kind"),
         ),
         sa.CheckConstraint(
-            "origin IN ('ingested', 'rebuilt', 'computed')", name=op.f("ck_structures_origin")
+            "origin IN ('ingested', 'rebuilt', 'enumerated', 'computed')", name=op.f("ck_structures_origin")
         ),
-        sa.CheckConstraint(
-            "stage IN ('initial', 'generated', 'relaxed', 'sampled')", name=op.f("ck_structures_stage")
-        ),
+        sa.CheckConstraint("stage IN ('initial', 'generated', 'relaxed', 'sampled')", name=op.f("ck_structures_stage")),
         sa.CheckConstraint("atom_count > 0", name=op.f("ck_structures_atom_count")),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_structures_job_id")),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_structures_model_id")),
@@ -215,6 +215,8 @@ def upgrade() -> None:
         sa.Column("model_id", sa.Integer(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("energy", sa.Double(), nullable=False),
+        sa.Column("uncertainty", sa.Double(), nullable=True),
+        sa.Column("extrapolated", sa.Boolean(), nullable=False),
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("forces", sa.LargeBinary(), nullable=True),
         sa.Column("results", sa.Text(), nullable=True),
@@ -246,11 +248,13 @@ def upgrade() -> None:
         "reactions",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("key", sa.String(length=32), nullable=False),
-        sa.Column("publication_id", sa.Integer(), nullable=False),
+        sa.Column("publication_id", sa.Integer(), nullable=True),
         sa.Column("model_id", sa.Integer(), nullable=False),
         sa.Column("surface", sa.Text(), nullable=True),
         sa.Column("facet", sa.Text(), nullable=True),
         sa.Column("equation", sa.Text(), nullable=False),
+        sa.Column("alloy", sa.Text(), nullable=True),
+        sa.Column("adsorbate", sa.Text(), nullable=True),
         sa.Column("site", sa.Text(), nullable=True),
         sa.Column("energy", sa.Double(), nullable=True),
         sa.Column("activation_energy", sa.Double(), nullable=True),
@@ -261,9 +265,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_reactions_job_id")),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_reactions_model_id")),
         sa.ForeignKeyConstraint(["product_id"], ["structures.id"], name=op.f("fk_reactions_product_id")),
-        sa.ForeignKeyConstraint(
-            ["publication_id"], ["publications.id"], name=op.f("fk_reactions_publication_id")
-        ),
+        sa.ForeignKeyConstraint(["publication_id"], ["publications.id"], name=op.f("fk_reactions_publication_id")),
         sa.ForeignKeyConstraint(["source_id"], ["sources.id"], name=op.f("fk_reactions_source_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_reactions")),
         sa.UniqueConstraint("key", name=op.f("uq_reactions_key")),
@@ -272,19 +274,24 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_reactions_product_id"), ["product_id"], unique=False)
 
     op.create_table(
+        "relaxations",
+        sa.Column("structure_id", sa.Integer(), nullable=False),
+        sa.Column("converged", sa.Boolean(), nullable=False),
+        sa.Column("force_calls", sa.Integer(), nullable=False),
+        sa.Column("rule", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["structure_id"], ["structures.id"], name=op.f("fk_relaxations_structure_id")),
+        sa.PrimaryKeyConstraint("structure_id", name=op.f("pk_relaxations")),
+    )
+    op.create_table(
         "training_pairs",
         sa.Column("model_id", sa.Integer(), nullable=False),
         sa.Column("structure_id", sa.Integer(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("dmae", sa.Double(), nullable=True),
-        sa.CheckConstraint(
-            "role IN ('training', 'validation', 'left out')", name=op.f("ck_training_pairs_role")
-        ),
+        sa.CheckConstraint("role IN ('training', 'validation', 'left out')", name=op.f("ck_training_pairs_role")),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_training_pairs_model_id")),
-        sa.ForeignKeyConstraint(
-            ["structure_id"], ["structures.id"], name=op.f("fk_training_pairs_structure_id")
-        ),
+        sa.ForeignKeyConstraint(["structure_id"], ["structures.id"], name=op.f("fk_training_pairs_structure_id")),
         sa.PrimaryKeyConstraint("model_id", "structure_id", name=op.f("pk_training_pairs")),
     )
     op.create_table(
@@ -298,6 +305,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("structure_id", "check_name", name=op.f("pk_verdicts")),
     )
     op.create_table(
+        "energy_terms",
+        sa.Column("energy_id", sa.Integer(), nullable=False),
+        sa.Column("term_id", sa.Integer(), nullable=False),
+        sa.Column("coefficient", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["energy_id"], ["energies.id"], name=op.f("fk_energy_terms_energy_id")),
+        sa.ForeignKeyConstraint(["term_id"], ["energies.id"], name=op.f("fk_energy_terms_term_id")),
+        sa.PrimaryKeyConstraint("energy_id", "term_id", name=op.f("pk_energy_terms")),
+    )
+    op.create_table(
         "reaction_terms",
         sa.Column("reaction_id", sa.Integer(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
@@ -305,12 +321,8 @@ def upgrade() -> None:
         sa.Column("coefficient", sa.Double(), nullable=False),
         sa.Column("correction", sa.Double(), nullable=False),
         sa.Column("structure_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["reaction_id"], ["reactions.id"], name=op.f("fk_reaction_terms_reaction_id")
-        ),
-        sa.ForeignKeyConstraint(
-            ["structure_id"], ["structures.id"], name=op.f("fk_reaction_terms_structure_id")
-        ),
+        sa.ForeignKeyConstraint(["reaction_id"], ["reactions.id"], name=op.f("fk_reaction_terms_reaction_id")),
+        sa.ForeignKeyConstraint(["structure_id"], ["structures.id"], name=op.f("fk_reaction_terms_structure_id")),
         sa.PrimaryKeyConstraint("reaction_id", "position", name=op.f("pk_reaction_terms")),
     )
     with op.batch_alter_table("reaction_terms", schema=None) as batch_op:

@@ -22,9 +22,7 @@ from storehouse.hashing import content_key
 
 
 class CalculatorModel(EnergyModel):
-    def __init__(
-        self, calculator: Any, settings: dict[str, Any], kind: str, elements: Iterable[str] | None
-    ) -> None:
+    def __init__(self, calculator: Any, settings: dict[str, Any], kind: str, elements: Iterable[str] | None) -> None:
         super().__init__(settings, kind, elements, "cpu")
         self._calculator = calculator
 
@@ -59,9 +57,7 @@ def load_factory(target: str, kind: str) -> EnergyModel:
     """`target` is `module:factory`, and `factory()` gives the calculator."""
     module_name, _, factory_name = target.partition(":")
     if not module_name or not factory_name:
-        raise InputError(
-            f"ase:{target} is not of the form ase:module:factory, such as ase:ase.calculators.emt:EMT."
-        )
+        raise InputError(f"ase:{target} is not of the form ase:module:factory, such as ase:ase.calculators.emt:EMT.")
     try:
         with _current_folder_importable():
             module = importlib.import_module(module_name)

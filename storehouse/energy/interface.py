@@ -22,9 +22,7 @@ class Prediction(NamedTuple):
 class EnergyModel(ABC):
     """A back end gives `settings` that identify it by content, and implements `_predict`."""
 
-    def __init__(
-        self, settings: dict[str, Any], kind: str, elements: Iterable[str] | None, device: str
-    ) -> None:
+    def __init__(self, settings: dict[str, Any], kind: str, elements: Iterable[str] | None, device: str) -> None:
         self.identity = Model("potential", settings | {"energy": kind})
         self.kind = kind
         self.elements = None if elements is None else frozenset(elements)

@@ -75,9 +75,7 @@ def step(model: EnergyModel, state: State) -> State:
     accepted = finite & (trial.energies <= state.energies + TOLERATED_RISE)
     drops = np.where(finite[batch.owners, None], forces - on_free_atoms(batch, trial.forces), 0)
     secant = _damped_secant(batch, moves, drops, _scaled(batch, shares, forces), finite)
-    measured = _ratio(
-        np.ones(len(batch)), secant.weights * _dot(batch, secant.force_drops, secant.force_drops)
-    )
+    measured = _ratio(np.ones(len(batch)), secant.weights * _dot(batch, secant.force_drops, secant.force_drops))
     moved = accepted[batch.owners, None]
     return State(
         batch.moved_to(np.where(moved, positions, batch.positions)),

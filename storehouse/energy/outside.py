@@ -46,9 +46,7 @@ def file_hash(path: Path) -> str:
 
 
 def bare_atoms(structure: Structure) -> Atoms:
-    return Atoms(
-        numbers=structure.numbers, positions=structure.positions, cell=structure.cell, pbc=structure.pbc
-    )
+    return Atoms(numbers=structure.numbers, positions=structure.positions, cell=structure.cell, pbc=structure.pbc)
 
 
 def boxed_atoms(structure: Structure, cutoff: float) -> Atoms:

@@ -21,9 +21,7 @@ _VACUUM = 12.0  # Å, twice UMA's cutoff
 
 
 class UmaModel(EnergyModel):
-    def __init__(
-        self, checkpoint: pretrained_mlip.ResolvedCheckpoint, task: str, device: str, kind: str
-    ) -> None:
+    def __init__(self, checkpoint: pretrained_mlip.ResolvedCheckpoint, task: str, device: str, kind: str) -> None:
         try:
             with _on(device):
                 # The other inference settings specialise the network to one composition.

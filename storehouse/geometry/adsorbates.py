@@ -26,6 +26,15 @@ def turn(vectors: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     return along + (vectors - along) * np.cos(angle) + np.cross(axis, vectors) * np.sin(angle)
 
 
+def upright(vectors: np.ndarray, axis: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """`vectors` after the smallest rotation that puts `axis` along `normal`."""
+    pivot = np.cross(axis, normal)
+    angle = np.arctan2(np.linalg.norm(pivot), axis @ normal)
+    if np.linalg.norm(pivot) < 1e-9:
+        pivot = np.cross(normal, np.eye(3)[np.abs(normal).argmin()])
+    return turn(vectors, _unit(pivot) * angle)
+
+
 def in_plane(batch: Batch, layout: Layout, azimuth: np.ndarray | float) -> np.ndarray:
     """Unit vectors (structures, 3) in the surface, `azimuth` radians from its first cell vector."""
     first = batch.cells[np.arange(len(batch)), (layout.axis + 1) % 3]
@@ -49,6 +58,4 @@ def lean(batch: Batch, layout: Layout, towards: np.ndarray, angle: np.ndarray) -
 def tilt(batch: Batch, layout: Layout) -> np.ndarray:
     """The angle in radians between each adsorbate's axis and the normal; zero for a single atom."""
     axis = batch.sum(arms(batch, layout))
-    return np.arctan2(
-        np.linalg.norm(np.cross(axis, layout.normal), axis=1), (axis * layout.normal).sum(axis=1)
-    )
+    return np.arctan2(np.linalg.norm(np.cross(axis, layout.normal), axis=1), (axis * layout.normal).sum(axis=1))

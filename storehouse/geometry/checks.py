@@ -64,10 +64,14 @@ def check_structures(ends: Batch, layout: Layout, starts: Batch | None = None) -
     after = _Contacts(ends, layout, centres, -moves)
     record("collision", after.first_per_structure(after.here < COLLIDED * after.bond, after.here))
 
-    held = np.zeros(len(ends), dtype=bool)
-    held[ends.owners[centres[(after.binding & (after.here < BROKEN * after.bond)).any(axis=1)]]] = True
-    loose = np.flatnonzero((layout.anchor >= 0) & ~held).tolist()
-    record("desorbed", dict.fromkeys(loose, "no atom of the adsorbate is bonded to the slab"))
+    # A hydrogen left behind does not hold the rest, nor does the slab's underside.
+    top = ends.max(np.where(layout.adsorbate, -np.inf, layout.height))[ends.owners]
+    bottom = -ends.max(np.where(layout.adsorbate, -np.inf, -layout.height))[ends.owners]
+    can_hold = (ends.numbers != 1) | ~ends.max(layout.adsorbate & (ends.numbers != 1))[ends.owners]
+    holds = (after.binding & (after.here < BROKEN * after.bond)).any(axis=1)
+    holds &= (can_hold & (layout.height > bottom) & (layout.height < top + _CUTOFF))[centres]
+    loose = np.setdiff1d(np.flatnonzero(layout.anchor >= 0), ends.owners[centres[holds]]).tolist()
+    record("desorbed", dict.fromkeys(loose, "the adsorbate is not bonded to the surface"))
 
     # Fixed atoms count as buried only under a free layer that is still above them.
     free_top = ends.max(np.where(~ends.fixed & ~layout.adsorbate, layout.height, -np.inf))[ends.owners]

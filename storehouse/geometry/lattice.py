@@ -80,9 +80,7 @@ def image_range(x: float, y: float, z: float, dual: np.ndarray, axis: int, reach
 
 
 @njit(cache=True)
-def nearest_image(
-    x: float, y: float, z: float, basis: np.ndarray, dual: np.ndarray
-) -> tuple[float, float, float]:
+def nearest_image(x: float, y: float, z: float, basis: np.ndarray, dual: np.ndarray) -> tuple[float, float, float]:
     p = -np.rint(x * dual[0, 0] + y * dual[0, 1] + z * dual[0, 2])
     q = -np.rint(x * dual[1, 0] + y * dual[1, 1] + z * dual[1, 2])
     r = -np.rint(x * dual[2, 0] + y * dual[2, 1] + z * dual[2, 2])
@@ -102,9 +100,7 @@ def nearest_image(
 
 
 @njit(cache=True)
-def _minimum_images(
-    vectors: np.ndarray, offsets: np.ndarray, cells: np.ndarray, pbc: np.ndarray
-) -> np.ndarray:
+def _minimum_images(vectors: np.ndarray, offsets: np.ndarray, cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
     images = np.empty_like(vectors)
     for s in range(len(cells)):
         basis, dual = reduce_lattice(cells[s], pbc[s])

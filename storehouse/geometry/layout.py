@@ -10,6 +10,7 @@ from storehouse.geometry.structures import Batch
 
 VACUUM = 5.0  # Å without atoms: wider than any layer spacing
 LATTICE_DEPTH = 3.0  # Å under the top: deeper than an adsorbate sinks
+LATTICE_FRINGE = 2.0  # Å under the lowest metal atom that its anions can reach
 LATTICE_RISE = 1.65  # Å over the top metal atom: higher than an oxide's or sulfide's own anions sit
 
 _IS_MOLECULAR = np.zeros(len(atomic_numbers), dtype=bool)
@@ -31,9 +32,7 @@ class Layout:
 
     def take(self, batch: Batch, structures: np.ndarray) -> Self:
         atoms = batch.atoms_of(structures)
-        per_structure = (
-            values[structures] for values in (self.dimensions, self.axis, self.normal, self.anchor)
-        )
+        per_structure = (values[structures] for values in (self.dimensions, self.axis, self.normal, self.anchor))
         return type(self)(*per_structure, self.height[atoms], self.adsorbate[atoms])  # type: ignore[call-arg]
 
 
@@ -41,16 +40,19 @@ def find_layout(batch: Batch, adsorbate: np.ndarray | None = None) -> Layout:
     """Pass the `adsorbate` mask where a start or a clean slab has already settled it."""
     owners, rows = batch.owners, np.arange(len(batch))
     normals, spacings = _lattice_planes(batch)
+    framework = _framework(batch)
     gaps, heights = zip(
-        *(_widest_gap(batch, normals[:, a], spacings[:, a], a) for a in range(3)), strict=True
+        *(_widest_gap(batch, framework, normals[:, a], spacings[:, a], a) for a in range(3)), strict=True
     )
     axis = np.argmax(gaps, axis=0)
     dimensions = (np.array(gaps) < VACUUM).sum(axis=0)
     height = np.choose(axis[owners], heights)
 
-    framework = _framework(batch)
     side = _adsorbing_side(batch, height, framework)
     height = height * side[owners]
+    # An atom far under the slab has left the surface and crossed the vacuum.
+    strayed = height < _lowest(batch, height, framework) - LATTICE_FRINGE
+    height = height + strayed * (spacings * batch.pbc)[rows, axis][owners]
     if adsorbate is None:
         adsorbate = _adsorbate(batch, height, framework) & (dimensions == 2)[owners]
 
@@ -74,19 +76,25 @@ def _lattice_planes(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _widest_gap(
-    batch: Batch, normal: np.ndarray, spacing: np.ndarray, axis: int
+    batch: Batch, framework: np.ndarray, normal: np.ndarray, spacing: np.ndarray, axis: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The widest empty stretch along `normal`, and each atom's height counted from its end."""
+    """The widest stretch along `normal` without framework atoms, and each atom's height from its middle."""
     owners, first, last = batch.owners, batch.offsets[:-1], batch.offsets[1:] - 1
     height = (batch.positions * normal[owners]).sum(axis=1)
     wrapped = height % spacing[owners]
-    ordered = wrapped[np.lexsort((wrapped, owners))]
+    planes = np.where(framework, wrapped, _lowest(batch, wrapped, framework))
+    ordered = planes[np.lexsort((planes, owners))]
     below = np.diff(ordered, prepend=0.0)
     below[first] = ordered[first] + spacing - ordered[last]
     widest = np.lexsort((below, owners))[last]
-    whole = (wrapped - ordered[widest][owners]) % spacing[owners]
+    whole = (wrapped - (ordered - below / 2)[widest][owners]) % spacing[owners]
     periodic = batch.pbc[:, axis]
     return np.where(periodic, below[widest], np.inf), np.where(periodic[owners], whole, height)
+
+
+def _lowest(batch: Batch, height: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each atom, the least height `among` its structure's atoms."""
+    return -batch.max(np.where(among, -height, -np.inf))[batch.owners]
 
 
 def _per_element(batch: Batch, per_atom: np.ndarray) -> np.ndarray:
@@ -104,13 +112,16 @@ def _framework(batch: Batch) -> np.ndarray:
 
 def _adsorbing_side(batch: Batch, height: np.ndarray, framework: np.ndarray) -> np.ndarray:
     """+1 or -1: towards the free atoms, else towards the molecular ones, else along the cell vector."""
-    centred = height - (batch.sum(height) / batch.sizes)[batch.owners]
-    free, molecular = batch.sum(centred * ~batch.fixed), batch.sum(centred * ~framework)
+    centred = height - (batch.sum(height * framework) / batch.sum(framework * 1.0))[batch.owners]
+    free, molecular = batch.sum(centred * (framework & ~batch.fixed)), batch.sum(centred * ~framework)
     return np.select([np.abs(free) > 1.0, np.abs(molecular) > 0.5], [np.sign(free), np.sign(molecular)], 1.0)
 
 
 def _adsorbate(batch: Batch, height: np.ndarray, framework: np.ndarray) -> np.ndarray:
-    top = batch.max(np.where(framework, height, -np.inf))[batch.owners]
-    bottom = -batch.max(np.where(framework, -height, -np.inf))[batch.owners]
-    in_lattice = _per_element(batch, framework | (height < top - LATTICE_DEPTH) | (height < bottom + 0.3)) > 0
+    top, bottom = -_lowest(batch, -height, framework), _lowest(batch, height, framework)
+    # Under the lowest metal, plentiful atoms are a layer of anions; a lone one has strayed there.
+    plentiful = _per_element(batch, np.ones(len(height))) >= batch.sum(framework * 0.5)[batch.owners]
+    deep = height < np.maximum(top - LATTICE_DEPTH, bottom + 0.3)
+    deep &= height > bottom - np.where(plentiful, LATTICE_FRINGE, 0.3)
+    in_lattice = _per_element(batch, framework | deep) > 0
     return ~in_lattice | (~framework & (height > top + LATTICE_RISE))

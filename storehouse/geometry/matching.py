@@ -36,6 +36,11 @@ class Sheet:
         basis, _ = reduce_lattice(np.array(structure.cell), in_plane)
         return cls(np.array(structure.numbers), np.array(positions), np.vstack([basis[in_plane], normal]))
 
+    @classmethod
+    def upright(cls, slab: Structure) -> Self:
+        """Of a slab that is in one piece and faces along z."""
+        return cls.of(slab, 2, np.array([0.0, 0.0, 1.0]), slab.positions[:, 2])
+
     def as_structure(self) -> Structure:
         free = np.zeros(len(self.numbers), dtype=bool)
         return Structure(self.numbers, self.positions, free, self.frame, _IN_PLANE)

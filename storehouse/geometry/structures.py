@@ -25,10 +25,17 @@ class Structure:
     def moved_to(self, positions: np.ndarray) -> Self:
         return replace(self, positions=positions)
 
-    def subset(self, atoms: np.ndarray) -> Self:
+    def with_atoms(self, numbers: np.ndarray, positions: np.ndarray) -> Self:
+        """With free atoms added at the end."""
         return replace(
-            self, numbers=self.numbers[atoms], positions=self.positions[atoms], fixed=self.fixed[atoms]
+            self,
+            numbers=np.concatenate([self.numbers, numbers]),
+            positions=np.concatenate([self.positions, positions]),
+            fixed=np.concatenate([self.fixed, np.zeros(len(numbers), dtype=bool)]),
         )
+
+    def subset(self, atoms: np.ndarray) -> Self:
+        return replace(self, numbers=self.numbers[atoms], positions=self.positions[atoms], fixed=self.fixed[atoms])
 
     @property
     def composition(self) -> Counter[str]:
@@ -42,15 +49,21 @@ class Structure:
     @property
     def elements_by_share(self) -> list[str]:
         """The commonest element first; equal shares in alphabetical order."""
-        counts = self.composition
-        return sorted(counts, key=lambda symbol: (-counts[symbol], symbol))
+        return _by_share(self.composition)
 
     @property
     def reduced_formula(self) -> str:
-        """Pt3Ni for Ni3Pt9."""
-        counts = self.composition
-        divisor = gcd(*counts.values())
-        return _spell([(symbol, counts[symbol] // divisor) for symbol in self.elements_by_share])
+        return reduced_formula(self.composition)
+
+
+def reduced_formula(counts: Counter[str]) -> str:
+    """Pt3Ni for Ni3Pt9."""
+    divisor = gcd(*counts.values())
+    return _spell([(symbol, counts[symbol] // divisor) for symbol in _by_share(counts)])
+
+
+def _by_share(counts: Counter[str]) -> list[str]:
+    return sorted(counts, key=lambda symbol: (-counts[symbol], symbol))
 
 
 def _spell(counts: list[tuple[str, int]]) -> str:
@@ -113,9 +126,7 @@ class Batch:
     def atoms_of(self, structures: np.ndarray) -> np.ndarray:
         """The atom indices of the given structures, in their order."""
         sizes = self.sizes[structures]
-        return np.repeat(self.offsets[structures] - (np.cumsum(sizes) - sizes), sizes) + np.arange(
-            sizes.sum()
-        )
+        return np.repeat(self.offsets[structures] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
     def take(self, structures: np.ndarray) -> Self:
         atoms = self.atoms_of(structures)

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from storehouse.errors import InputError
 from storehouse.files import refuse_to_overwrite
-from storehouse.models.files import read_model, shipped_bridge, write_model
+from storehouse.models.files import read_model, shipped, write_model
 from storehouse.records import Model
 from storehouse.store.database import Database
 from storehouse.store.models import describe_models, find_model, names_of_kind
-from storehouse.vocabulary import SHIPPED
+from storehouse.vocabulary import SHIPPED, SITES
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_SHIPPED_AS = {"bridge": SHIPPED, "sites": SITES}
 
 
 class NamedModel(NamedTuple):
@@ -20,28 +22,41 @@ class NamedModel(NamedTuple):
     model: Model
 
 
-def choose_bridge(database: Database, name: str) -> NamedModel:
-    """`shipped`, a name in the store, or a model file. Those from outside are named with their hash."""
-    if name == SHIPPED:
-        return NamedModel(f"{SHIPPED}-{shipped_bridge().key[:8]}", shipped_bridge())
+def look_up(database: Database, name: str, kind: str) -> NamedModel | None:
+    """A shipped model of this kind, any name in the store, or a file. Those from a file are named with their hash."""
+    if name == _SHIPPED_AS[kind]:
+        model = shipped(kind)
+        with database.reading() as connection:
+            known = find_model(connection, name)
+        # `sites` keeps its plain name in a store until a release ships other weights.
+        is_plain = kind == "sites" and (known is None or known.key == model.key)
+        return NamedModel(name if is_plain else f"{name}-{model.key[:8]}", model)
     with database.reading() as connection:
-        model, known = find_model(connection, name), names_of_kind(connection, "bridge")
-    if model is None and name.endswith(".safetensors"):
+        if known := find_model(connection, name):
+            return NamedModel(name, known)
+    if name.endswith(".safetensors"):
         model = read_model(Path(name).expanduser())
-        name = f"{Path(name).stem}-{model.key[:8]}"
-    if model is None or model.kind != "bridge":
-        raise InputError(f"There is no bridge named {name!r}. Choose from: {', '.join([SHIPPED, *known])}.")
-    return NamedModel(name, model)
+        return NamedModel(f"{Path(name).stem}-{model.key[:8]}", model)
+    return None
+
+
+def choose_bridge(database: Database, name: str) -> NamedModel:
+    found = look_up(database, name, "bridge")
+    if found is None or found.model.kind != "bridge":
+        with database.reading() as connection:
+            known = [SHIPPED, *names_of_kind(connection, "bridge")]
+        raise InputError(f"There is no bridge named {name!r}. Choose from: {', '.join(known)}.")
+    return found
 
 
 def list_models(database: Database) -> "pa.Table":
     import pyarrow as pa
 
-    shipped = choose_bridge(database, SHIPPED)
     with database.reading() as connection:
         rows = describe_models(connection)
-    if all(row["key"] != shipped.model.key for row in rows):
-        rows.insert(0, vars(shipped.model) | {"name": shipped.name, "key": shipped.model.key, "parent": None})
+    for name, model in filter(None, (look_up(database, name, kind) for kind, name in _SHIPPED_AS.items())):
+        if all(row["key"] != model.key for row in rows):
+            rows.append(vars(model) | {"name": name, "key": model.key, "parent": None})
 
     def summary(row: dict[str, Any]) -> dict[str, Any]:
         training = row["training"] or {}
@@ -52,6 +67,7 @@ def list_models(database: Database) -> "pa.Table":
             "parent": row["parent"],
             "training_pairs": training.get("pairs", {}).get("training"),
             "validation_dmae": (training.get("validation") or {}).get("dmae"),
+            "validation_mae": (training.get("validation") or {}).get("mae"),
             "elements": " ".join(row["settings"].get("elements", ())) or None,
         }
 
@@ -63,4 +79,7 @@ def save_model(database: Database, name: str, path: Path, force: bool) -> None:
         raise InputError(f"A model file's name ends in .safetensors, unlike {path}.")
     if not force:
         refuse_to_overwrite(path)
-    write_model(choose_bridge(database, name).model, path)
+    found = look_up(database, name, "sites" if name == SITES else "bridge")
+    if found is None:
+        raise InputError(f"There is no model named {name!r}. `storehouse models` lists them.")
+    write_model(found.model, path)

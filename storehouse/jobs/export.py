@@ -13,7 +13,7 @@ from storehouse.files import refuse_to_overwrite
 from storehouse.progress import progress_bar
 from storehouse.records import Report
 from storehouse.sources.atoms import to_atoms
-from storehouse.sources.writing import holds_one_structure, lost_in, output_format, write_structures
+from storehouse.sources.writing import Losses, holds_one_structure, output_format, write_structures
 from storehouse.store.database import Database
 from storehouse.store.query import matching_ids
 from storehouse.store.rows import chunked
@@ -67,15 +67,12 @@ def export(
         if not force:
             refuse_to_overwrite(file)
 
-    with progress_bar(
-        "Exporting", len(ids), " structures", progress, iterable=iterate_atoms(database, ids)
-    ) as bar:
-        images = iter(bar)
+    losses = Losses(file_format)
+    with progress_bar("Exporting", len(ids), " structures", progress, iterable=iterate_atoms(database, ids)) as bar:
+        images = map(losses.note, bar)
         for file, count in files.items():
             write_structures(file, islice(images, count), file_format)
     report = Report(added=Counter({f"structures to {path}": len(ids)}))
-    if lost := lost_in(next(iterate_atoms(database, ids[-1:])), file_format):
-        report.notes[
-            f"written without their {' and '.join(lost)}, which {file_format} cannot hold; .traj can"
-        ] = len(ids)
+    for part, count in losses.counts.items():
+        report.notes[f"lost or changed their {part}, which {file_format} cannot hold; .traj can"] = count
     return report

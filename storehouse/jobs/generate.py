@@ -8,21 +8,21 @@ import numpy as np
 from sqlalchemy import Connection, Row
 
 from storehouse.errors import InputError
-from storehouse.geometry.checks import check_structures
+from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import VACUUM, find_layout
 from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch, Structure
 from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import choose_bridge
-from storehouse.jobs.runner import Failure, Job, run_pending, running
+from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
 from storehouse.models.bridge import Bridge
+from storehouse.models.coverage import traits
 from storehouse.models.loading import load_bridge, pick_device
 from storehouse.records import Frame, Report, Site
 from storehouse.store import work
 from storehouse.store.codec import decode_structure
 from storehouse.store.database import Database
-from storehouse.store.jobs import set_job_model
-from storehouse.store.models import StoredModel, add_model
+from storehouse.store.models import StoredModel
 from storehouse.store.slabs import site_ids
 from storehouse.store.structures import NewStructure, add_structures
 from storehouse.surfaces.sites import assign_sites
@@ -51,24 +51,14 @@ def generate(
         raise InputError("Without noise every sample is the same. Add a noise level, such as --noise 0.5.")
     name, chosen = choose_bridge(database, model)
     bridge = load_bridge(chosen).to(pick_device(device))
+    elements, coverage = set(chosen.settings["elements"]), set((chosen.training or {})["coverage"])
     parameters = {"model": name, "noise": noise, "samples": samples, "retry_failed": retry_failed}
 
-    with running(
-        database, "generate", parameters, progress, seed if noise else None, str(bridge.device)
-    ) as job:
+    with running(database, "generate", parameters, progress, seed if noise else None, str(bridge.device)) as job:
         for sample in range(samples):
             settings = {"noise": float(noise), "seed": seed, "sample": sample} if noise else {}
-            with database.writing() as connection:
-                stored = add_model(connection, chosen, name, job.id)
-                set_job_model(connection, job.id, stored.key)
-                task = work.add_task(connection, "generate", stored, settings, job.id)
-                if retry_failed:
-                    work.clear_failures(connection, task)
-                if earlier := work.count_failures(connection, task):
-                    job.report.notes[
-                        "failed earlier and were passed over; --retry-failed tries them again"
-                    ] += earlier
-            generator = _Generator(job, task, stored, name, bridge, set(chosen.settings["elements"]), noise)
+            stored, task = begin_task(job, "generate", chosen, name, settings, retry_failed)
+            generator = _Generator(job, task, stored, name, bridge, elements, coverage, noise)
             run_pending(
                 job,
                 task,
@@ -88,6 +78,7 @@ class _Generator:
     name: str
     bridge: Bridge
     elements: set[str]
+    coverage: set[str]
     noise: float
 
     def compute(self, rows: Sequence[Row[Any]]) -> list[Generated | Failure]:
@@ -95,9 +86,7 @@ class _Generator:
         refusals = self._refusals(rows, starts)
         accepted = [index for index, refusal in enumerate(refusals) if refusal is None]
         results = iter(
-            self._relax([rows[i] for i in accepted], Batch.of([starts[i] for i in accepted]))
-            if accepted
-            else []
+            self._relax([rows[i] for i in accepted], Batch.of([starts[i] for i in accepted])) if accepted else []
         )
         return [Failure(refusal) if refusal else next(results) for refusal in refusals]
 
@@ -127,22 +116,29 @@ class _Generator:
                 from storehouse.sources.atoms import constrain
 
                 atoms = starts.span(index)
-                positions[atoms] = constrain(
-                    Frame(starts[index], constraints=row.constraints), positions[atoms]
-                )
+                positions[atoms] = constrain(Frame(starts[index], constraints=row.constraints), positions[atoms])
 
+        needed = traits(starts, layout, [row.adsorbate for row in rows], [row.facet for row in rows])
         ends = starts.moved_to(positions)
         layout = find_layout(ends, layout.adsorbate)
         results = []
-        for row, key, end, verdicts, occupancy in zip(
-            rows, keys, ends, check_structures(ends, layout, starts), assign_sites(ends, layout), strict=True
+        for row, key, end, own, verdicts, site in zip(
+            rows,
+            keys,
+            ends,
+            needed,
+            check_structures(ends, layout, starts),
+            assign_sites(ends, layout),
+            strict=True,
         ):
+            if unseen := sorted(own - self.coverage):
+                verdicts.append(Verdict("uncovered", f"{self.name} never trained on {'; '.join(unseen)}"))
             stage = "sampled" if self.noise else "generated"
             new = NewStructure(
                 key, Frame(end), stage, "computed", row.kind, row.adsorbate, row.slab_id, verdicts=verdicts
             )
             new.parent_id, new.model_id, new.task_id = row.id, self.model.id, self.task.id
-            results.append((new, occupancy.site if occupancy else None))
+            results.append((new, site))
         return results
 
     def append(self, connection: Connection, results: Sequence[Generated]) -> None:

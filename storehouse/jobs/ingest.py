@@ -1,6 +1,5 @@
 """Ingest structures, alone or as start and relaxed pairs."""
 
-import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from storehouse.jobs.intake import Arrival, store_arrivals
 from storehouse.jobs.runner import Job, running
 from storehouse.progress import progress_bar
 from storehouse.records import Frame, Model, Report, Skip, Source
-from storehouse.sources.reading import Input, Structures, open_structures
+from storehouse.sources.reading import Input, Structures, input_name, open_structures
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, add_model, checked_name, find_model
 from storehouse.store.rows import CHUNK, chunked
@@ -32,34 +31,31 @@ def ingest_structures(
     if stage not in ("initial", "relaxed"):
         raise InputError(f"Ingested structures are initial or relaxed, not {stage!r}.")
     method = None if method is None else checked_name(method)
-    parameters = {"inputs": [_name(given) for given in inputs], "stage": stage, "method": method}
-    with running(database, "ingest structures", parameters, progress) as job:
-        if method:
-            with database.writing() as connection:
-                _method(connection, job, method)
-        with progress_bar("Ingesting", None, " structures", progress) as bar:
-            for given in inputs:
-                for source, frames in _readable_chunks(job, given, file_format):
-                    with database.writing() as connection:
-                        source_id = add_source(connection, source, job.id)
-                        needs_model = method or any(frame.energy is not None for frame in frames)
-                        model = _method(connection, job, method or _unnamed(source)) if needs_model else None
-                        arrivals = [
-                            Arrival(f, stage, source_id, model if method or f.energy is not None else None)
-                            for f in frames
-                        ]
-                        store_arrivals(connection, job, arrivals)
-                    bar.update(len(frames))
+    parameters = {"inputs": [input_name(given) for given in inputs], "stage": stage, "method": method}
+    with (
+        running(database, "ingest structures", parameters, progress) as job,
+        progress_bar("Ingesting", None, " structures", progress) as bar,
+    ):
+        for given in inputs:
+            for source, frames in _readable_chunks(job, given, stage, file_format):
+                with database.writing() as connection:
+                    source_id = add_source(connection, source, job.id)
+                    model = add_method(connection, job, method) if method else _unnamed(connection, job, source, frames)
+                    arrivals = [
+                        Arrival(f, stage, source_id, model if method or f.energy is not None else None) for f in frames
+                    ]
+                    store_arrivals(connection, job, arrivals)
+                bar.update(len(frames))
     return job.report
 
 
 def _readable_chunks(
-    job: Job, given: Structures, file_format: str | None
+    job: Job, given: Structures, stage: str, file_format: str | None
 ) -> Iterator[tuple[Source, list[Frame]]]:
     """The good frames of one input, up to any fault in the file. The rest goes into the report."""
     frames: list[Frame] = []
     try:
-        opened = open_structures(given, file_format)
+        opened = open_structures(given, stage, file_format)
         for frame in opened.frames:
             if isinstance(frame, Skip):
                 job.report.fail(frame)
@@ -79,31 +75,38 @@ def ingest_pairs(
     initial: Structures,
     relaxed: Structures,
     method: str,
+    approximate: bool,
     file_format: str | None,
     progress: bool,
 ) -> Report:
     method = checked_name(method)
-    first, second = open_structures(initial, file_format), open_structures(relaxed, file_format)
+    first, second = (
+        open_structures(initial, "initial", file_format),
+        open_structures(relaxed, "relaxed", file_format),
+    )
     # Both are read before anything is stored: one missing frame would shift every later pair.
     starts, ends = _read_all(first, progress), _read_all(second, progress)
     if len(starts) != len(ends):
         raise InputError(
-            f"Frames are paired by order, but {_name(initial)} has {len(starts):,} and {_name(relaxed)} has "
+            f"Frames are paired by order, but {input_name(initial)} has {len(starts):,} and {input_name(relaxed)} has "
             f"{len(ends):,}. Nothing was stored."
         )
-    if first.source.key == second.source.key:
-        raise InputError(f"{_name(initial)} and {_name(relaxed)} have the same content. Nothing was stored.")
-    parameters = {"initial": _name(initial), "relaxed": _name(relaxed), "method": method}
+    if first.source.key == second.source.key and _indices(starts) == _indices(ends):
+        raise InputError(f"{input_name(initial)} and {input_name(relaxed)} are the same frames. Nothing was stored.")
+    parameters = {
+        "initial": input_name(initial),
+        "relaxed": input_name(relaxed),
+        "method": method,
+        "approximate": approximate,
+    }
     with (
         running(database, "ingest pairs", parameters, progress) as job,
         progress_bar("Ingesting", len(starts), " pairs", progress) as bar,
     ):
-        for chunk in chunked(_matching_pairs(job, _name(relaxed), starts, ends)):
+        for chunk in chunked(_matching_pairs(job, input_name(relaxed), starts, ends)):
             with database.writing() as connection:
-                model = _method(connection, job, method)
-                start_source, end_source = (
-                    add_source(connection, each.source, job.id) for each in (first, second)
-                )
+                model = add_method(connection, job, method, approximate)
+                start_source, end_source = (add_source(connection, each.source, job.id) for each in (first, second))
                 parents = [Arrival(start, "initial", start_source, model) for start, _ in chunk]
                 store_arrivals(connection, job, parents)
                 children = [
@@ -118,6 +121,10 @@ def ingest_pairs(
 def _read_all(opened: Input, progress: bool) -> list[Frame | Skip]:
     with progress_bar("Reading", None, " structures", progress, iterable=opened.frames) as frames:
         return list(frames)
+
+
+def _indices(frames: Sequence[Frame | Skip]) -> list[int | None]:
+    return [frame.index for frame in frames if isinstance(frame, Frame)]
 
 
 def _matching_pairs(
@@ -144,21 +151,25 @@ def _mismatch(start: Structure, end: Structure) -> str | None:
     return None
 
 
-def _name(given: Structures) -> str:
-    return os.fspath(given) if isinstance(given, str | os.PathLike) else "Atoms"
+def _unnamed(connection: Connection, job: Job, source: Source, frames: Sequence[Frame]) -> StoredModel | None:
+    """Energies of unknown origin get a method per input, so that they never meet another input's.
+
+    Rows are keyed without that method, so a frame that is also in another input is stored once.
+    """
+    if all(frame.energy is None for frame in frames):
+        return None
+    return add_method(connection, job, f"unnamed-{source.key[:8]}")._replace(key="unnamed")
 
 
-def _unnamed(source: Source) -> str:
-    """Energies of unknown origin get a method per file, so that they never meet another file's."""
-    return f"unnamed-{source.key[:8]}"
-
-
-def _method(connection: Connection, job: Job, name: str) -> StoredModel:
+def add_method(connection: Connection, job: Job, name: str, approximate: bool = False) -> StoredModel:
     """Naming the method of a hub publication adds to that method."""
     known = find_model(connection, name)
+    new = Model("method", {"name": name} | ({"approximate": True} if approximate else {}))
+    if known and approximate and not known.settings.get("approximate"):
+        raise InputError(f"{name!r} is already stored as DFT. Give the potential a name of its own.")
     return add_model(
         connection,
-        known if known and known.kind == "method" else Model("method", {"name": name}),
+        known if known and known.kind == "method" else new,
         name,
         job.id,
     )

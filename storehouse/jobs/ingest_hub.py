@@ -13,21 +13,21 @@ from sqlalchemy import Connection
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Structure
 from storehouse.hashing import content_key
+from storehouse.jobs.equations import lone_adsorbate
 from storehouse.jobs.intake import Arrival, lay_out, store_arrivals
 from storehouse.jobs.runner import Job, running
 from storehouse.progress import progress_bar
 from storehouse.records import Frame, Model, Report, Skip
-from storehouse.sources.catbench import publication_in_name, read_catbench
+from storehouse.sources.catbench import catbench_source, publication_in_name, read_catbench
 from storehouse.sources.cathub import read_cathub
 from storehouse.sources.download import bulk_copy_url, download
 from storehouse.sources.hub import CLEAN_SLAB, HubFile, Method, Reaction, Term
-from storehouse.sources.reading import file_source
 from storehouse.store.database import Database
 from storehouse.store.models import add_model
 from storehouse.store.rows import Values, chunked
 from storehouse.store.sources import add_publication, add_reactions, add_source, publication_of
 from storehouse.surfaces.placement import rebuild_start
-from storehouse.surfaces.sites import assign_sites
+from storehouse.surfaces.sites import occupied_sites
 from storehouse.surfaces.slabs import best_alignment, slab_sheet
 from storehouse.vocabulary import DEFAULT_PUBLICATION
 
@@ -63,7 +63,7 @@ def ingest_catalysis_hub(
 def _read(database: Database, path: Path, publication: str | None) -> HubFile:
     if ".json" not in [suffix.lower() for suffix in path.suffixes]:
         return read_cathub(path)
-    source = file_source(path, "catbench")
+    source = catbench_source(path)
     with database.reading() as connection:
         known = publication_of(connection, source)
     if known and publication and known != publication:
@@ -89,14 +89,10 @@ class _Loader:
         self.stored: dict[tuple[str | None, Method], Arrival] = {}
         with job.database.writing() as connection:
             self.publications = {p.name: add_publication(connection, p, job.id) for p in hub.publications}
-            self.source_id = add_source(
-                connection, hub.source, job.id, self.publications[hub.publications[0].name]
-            )
+            self.source_id = add_source(connection, hub.source, job.id, self.publications[hub.publications[0].name])
             self.methods = {
                 method: add_model(connection, Model("method", asdict(method)), method.name, job.id)
-                for method in dict.fromkeys(
-                    [r.method for r in hub.reactions] + [use.method for use in self.uses]
-                )
+                for method in dict.fromkeys([r.method for r in hub.reactions] + [use.method for use in self.uses])
             }
 
     def load(self) -> None:
@@ -111,17 +107,15 @@ class _Loader:
                 with job.database.writing() as connection:
                     store_arrivals(connection, job, [arrival.start for arrival in arrivals if arrival.start])
                     store_arrivals(connection, job, arrivals)
-                self.stored |= {
-                    (use.system, use.method): arrival for use, arrival in zip(uses, arrivals, strict=True)
-                }
+                self.stored |= {(use.system, use.method): arrival for use, arrival in zip(uses, arrivals, strict=True)}
                 bar.update(len(uses))
         for chunk in chunked(reactions):
             with job.database.writing() as connection:
                 self._store_reactions(connection, chunk)
         if unchecked := sum(not self.hub.recomputes(reaction) for reaction in reactions):
-            job.report.notes[
-                "published energies do not follow from their linked structures (see `recomputes`)"
-            ] += unchecked
+            job.report.notes["published energies do not follow from their linked structures (see `recomputes`)"] += (
+                unchecked
+            )
 
     def _arrival(self, use: _Use) -> Arrival:
         frame, clean = self.hub.systems[use.system], self.hub.systems.get(use.clean_slab or "")
@@ -129,16 +123,12 @@ class _Loader:
         start = None
         if use.term.species:
             species = _adsorbed(frame.structure, clean.structure, use.term.species) if clean else None
-            rebuilt = (
-                _rebuilt(frame.structure, clean.structure, species) if clean and species else _NO_CLEAN_SLAB
-            )
+            rebuilt = _rebuilt(frame.structure, clean.structure, species) if clean and species else _NO_CLEAN_SLAB
             if isinstance(rebuilt, str):
                 self.job.report.notes[f"adsorbate structures got no start: {rebuilt}"] += 1
             else:
                 first = Frame(rebuilt, constraints=frame.constraints, arrays=frame.arrays, index=frame.index)
-                start = Arrival(
-                    first, "initial", self.source_id, origin="rebuilt", species=species, facet=use.facet
-                )
+                start = Arrival(first, "initial", self.source_id, origin="rebuilt", species=species, facet=use.facet)
         method, on_path = self.methods[use.method], use.term.is_on_path
         return Arrival(
             frame,
@@ -160,6 +150,8 @@ class _Loader:
         method = self.methods[reaction.method]
         linked = [self.stored.get((term.system, reaction.method)) for term in reaction.terms]
         product = self.stored.get((reaction.product, reaction.method))
+        clean = self.stored.get((reaction.system_named(CLEAN_SLAB), reaction.method))
+        adsorbate = lone_adsorbate(reaction.equation)
         published = {
             name: getattr(reaction, name)
             for name in ("surface", "facet", "equation", "site", "energy", "activation_energy")
@@ -170,6 +162,8 @@ class _Loader:
             ),
             "publication_id": self.publications[reaction.method.publication],
             "model_id": method.id,
+            "alloy": clean.frame.structure.reduced_formula if clean and adsorbate else None,
+            "adsorbate": adsorbate if clean else None,
             "recomputes": self.hub.recomputes(reaction),
             "product_id": product.id if product else None,
             "source_id": self.source_id,
@@ -218,11 +212,7 @@ def _adsorbed(structure: Structure, clean: Structure, species: Counter[str]) -> 
     extra = structure.composition
     extra.subtract(clean.composition)
     copies = extra.total() // species.total()
-    return (
-        +extra
-        if copies > 0 and extra == Counter({symbol: copies * n for symbol, n in species.items()})
-        else None
-    )
+    return +extra if copies > 0 and extra == Counter({symbol: copies * n for symbol, n in species.items()}) else None
 
 
 def _rebuilt(relaxed: Structure, clean: Structure, species: Counter[str]) -> Structure | str:
@@ -233,7 +223,7 @@ def _rebuilt(relaxed: Structure, clean: Structure, species: Counter[str]) -> Str
     alignment = best_alignment(slab_sheet(both, layouts, 1), slab_sheet(both, layouts, 0))
     if alignment is None:
         return "their slab is not arranged like the linked clean slab"
-    occupancy = assign_sites(both, layouts)[0]
+    occupancy = occupied_sites(both, layouts)[0]
     if occupancy is None:
         return "the adsorbate is too far from the slab to have a site"
     return rebuild_start(relaxed, layouts.take(both, np.array([0])), occupancy, alignment.misfit)

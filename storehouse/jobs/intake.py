@@ -9,18 +9,19 @@ from sqlalchemy import Connection
 
 from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import Layout, find_layout
-from storehouse.geometry.matching import Sheet
 from storehouse.geometry.structures import Batch, Structure
 from storehouse.jobs.runner import Job
-from storehouse.records import Frame
+from storehouse.jobs.slab_finder import SlabFinder
+from storehouse.records import Frame, SlabFacts
 from storehouse.store import slabs
 from storehouse.store.codec import structure_key
 from storehouse.store.models import StoredModel
 from storehouse.store.structures import NewStructure, add_structures, add_total_energies, known_ids, load_rows
 from storehouse.surfaces.adsorbates import name_adsorbate, piece_count
 from storehouse.surfaces.sites import assign_sites
-from storehouse.surfaces.slabs import highest_atoms, is_same_slab, recognise_facet, slab_sheet
+from storehouse.surfaces.slabs import highest_atoms, slab_sheet
 
+UNRELAXED = 0.3  # eV/Å on a free atom
 _KIND_BY_DIMENSIONS = ("molecule", "wire", "slab", "bulk")
 
 
@@ -59,9 +60,7 @@ def store_arrivals(connection: Connection, job: Job, arrivals: Sequence[Arrival]
     fresh: dict[str, Arrival] = {}
     for arrival in arrivals:
         is_new = arrival.key not in ids and fresh.setdefault(arrival.key, arrival) is arrival
-        job.report.count(
-            "rebuilt starts" if arrival.origin == "rebuilt" else f"{arrival.stage} structures", is_new
-        )
+        job.report.count("rebuilt starts" if arrival.origin == "rebuilt" else f"{arrival.stage} structures", is_new)
     if fresh:
         described = _describe(connection, job, list(fresh.values()))
         ids |= zip(fresh, add_structures(connection, described, job.id), strict=True)
@@ -70,11 +69,7 @@ def store_arrivals(connection: Connection, job: Job, arrivals: Sequence[Arrival]
     for arrival in arrivals:
         arrival.id = ids[arrival.key]
     for method in dict.fromkeys(arrival.method for arrival in arrivals if arrival.method):
-        frames = [
-            (ids[a.key], a.key, a.frame)
-            for a in arrivals
-            if a.method == method and a.frame.energy is not None
-        ]
+        frames = [(ids[a.key], a.key, a.frame) for a in arrivals if a.method == method and a.frame.energy is not None]
         job.report.added["energies"] += add_total_energies(connection, frames, method, job.id)
 
 
@@ -85,11 +80,7 @@ def lay_out(structures: Sequence[Structure], species: Sequence[Counter[str] | No
     adsorbate = layout.adsorbate.copy()
     for index, atoms in enumerate(species):
         span = batch.span(index)
-        if (
-            atoms is not None
-            and layout.is_slab[index]
-            and atoms != batch[index].subset(adsorbate[span]).composition
-        ):
+        if atoms is not None and layout.is_slab[index] and atoms != batch[index].subset(adsorbate[span]).composition:
             adsorbate[span] = highest_atoms(batch[index], layout.height[span], atoms)
     return batch, layout if np.array_equal(adsorbate, layout.adsorbate) else find_layout(batch, adsorbate)
 
@@ -97,16 +88,12 @@ def lay_out(structures: Sequence[Structure], species: Sequence[Counter[str] | No
 def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> list[NewStructure]:
     # A relaxed structure is read through its start, so that the two agree on adsorbate and slab.
     firsts = [arrival.start or arrival for arrival in arrivals]
-    starts, start_layout = lay_out(
-        [first.frame.structure for first in firsts], [first.species for first in firsts]
-    )
+    starts, start_layout = lay_out([first.frame.structure for first in firsts], [first.species for first in firsts])
     ends = Batch.of([arrival.frame.structure for arrival in arrivals])
     layout = find_layout(ends, start_layout.adsorbate)
     verdicts = check_structures(ends, layout, starts)
-    parents = {
-        row.id: row for row in load_rows(connection, [a.start.id for a in arrivals if a.start and a.start.id])
-    }
-    finder = _SlabFinder(connection, job)
+    parents = {row.id: row for row in load_rows(connection, [a.start.id for a in arrivals if a.start and a.start.id])}
+    finder = SlabFinder(connection, job)
 
     described = []
     for index, arrival in enumerate(arrivals):
@@ -127,7 +114,7 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
                 parent.slab_id,
             )
         elif layout.is_slab[index]:
-            new.slab_id = finder.find_or_add(slab_sheet(ends, layout, index), arrival.facet)
+            new.slab_id = finder.find_or_add(slab_sheet(ends, layout, index), SlabFacts(arrival.facet))
             if layout.anchor[index] >= 0:
                 span = ends.span(index)
                 atoms = layout.adsorbate[span]
@@ -140,12 +127,14 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
             if arrival.is_on_path:
                 new.kind = "path"
             elif new.slab_id:
-                new.verdicts = verdicts[index] + _in_pieces(arrival, new.adsorbate, verdicts[index])
+                new.verdicts = (
+                    verdicts[index] + _in_pieces(arrival, new.adsorbate, verdicts[index]) + _unrelaxed(arrival)
+                )
         described.append(new)
 
     sites = [
-        found.site if found and new.kind == "adsorbate" else None
-        for new, found in zip(described, assign_sites(ends, layout), strict=True)
+        site if new.kind == "adsorbate" else None
+        for new, site in zip(described, assign_sites(ends, layout), strict=True)
     ]
     places = slabs.site_ids(
         connection, [(new.slab_id, site) for new, site in zip(described, sites, strict=True)], job.id
@@ -164,37 +153,11 @@ def _in_pieces(arrival: Arrival, adsorbate: str | None, verdicts: list[Verdict])
     return [Verdict("dissociated", f"the adsorbate is in {pieces} pieces")]
 
 
-@dataclass
-class _KnownSlab:
-    id: int
-    area: float
-    facet: str | None
-    sheet: Sheet
-
-
-class _SlabFinder:
-    """Find or insert within one transaction: a window on formula and area, then a geometric test."""
-
-    def __init__(self, connection: Connection, job: Job) -> None:
-        self.connection, self.job = connection, job
-        self.known: dict[str, list[_KnownSlab]] = {}
-
-    def find_or_add(self, sheet: Sheet, facet: str | None) -> int:
-        slab, area = sheet.as_structure(), sheet.area
-        formula = slab.formula
-        if formula not in self.known:
-            rows = slabs.slabs_with_formula(self.connection, formula)
-            self.known[formula] = [
-                _KnownSlab(r.id, r.area, r.facet, Sheet(*slabs.slab_arrays(r))) for r in rows
-            ]
-        for known in self.known[formula]:
-            if abs(known.area - area) < 0.01 * area and is_same_slab(sheet, known.sheet):
-                if facet and not known.facet:
-                    slabs.fill_in_facet(self.connection, known.id, facet)
-                    known.facet = facet
-                return known.id
-        facet = recognise_facet(sheet) or facet
-        slab_id = slabs.add_slab(self.connection, slab, area, facet, self.job.id)
-        self.known[formula].append(_KnownSlab(slab_id, area, facet, sheet))
-        self.job.report.added["slabs"] += 1
-        return slab_id
+def _unrelaxed(arrival: Arrival) -> list[Verdict]:
+    """Only where the file says which atoms were free: DFT reports large forces on the fixed ones."""
+    frame = arrival.frame
+    fixed = frame.structure.fixed | (arrival.start or arrival).frame.structure.fixed
+    if frame.forces is None or frame.constraints or not fixed.any():
+        return []
+    largest = np.linalg.norm(frame.forces[~fixed], axis=1).max(initial=0)
+    return [Verdict("unrelaxed", f"a force of {largest:.2f} eV/Å remains")] if largest > UNRELAXED else []

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, Select
 
-from storehouse.errors import StoreError
+from storehouse.errors import InputError, StoreError
 from storehouse.progress import progress_bar
-from storehouse.records import Report, Skip
+from storehouse.records import Model, Report, Skip
 from storehouse.store import jobs, work
 from storehouse.store.database import Database
+from storehouse.store.models import StoredModel, add_model
 from storehouse.store.structures import load_rows
 
 Result = TypeVar("Result")
@@ -66,6 +67,20 @@ def running(
     end("finished", str(report))
 
 
+def begin_task(
+    job: Job, kind: str, model: Model, name: str, settings: dict[str, Any], retry_failed: bool
+) -> tuple[StoredModel, work.Task]:
+    with job.database.writing() as connection:
+        stored = add_model(connection, model, name, job.id)
+        jobs.set_job_model(connection, job.id, stored.key)
+        task = work.add_task(connection, kind, stored, settings, job.id)
+        if retry_failed:
+            work.clear_failures(connection, task)
+        if earlier := work.count_failures(connection, task):
+            job.report.notes["failed earlier and were passed over; --retry-failed tries them again"] += earlier
+    return stored, task
+
+
 def run_pending(
     job: Job,
     task: work.Task,
@@ -86,14 +101,10 @@ def run_pending(
                 break
             began = time.monotonic()
             outcomes = _isolating_failures(compute, rows)
-            size = max(
-                1, min(LARGEST_BATCH, int(len(rows) * BATCH_SECONDS / (time.monotonic() - began + 1e-3)))
-            )
+            size = max(1, min(LARGEST_BATCH, int(len(rows) * BATCH_SECONDS / (time.monotonic() - began + 1e-3))))
 
             failed = {
-                row.id: each.reason
-                for row, each in zip(rows, outcomes, strict=True)
-                if isinstance(each, Failure)
+                row.id: each.reason for row, each in zip(rows, outcomes, strict=True) if isinstance(each, Failure)
             }
             with job.database.writing() as connection:
                 append(connection, [each for each in outcomes if not isinstance(each, Failure)])
@@ -106,9 +117,7 @@ def run_pending(
     with job.database.reading() as connection:
         if pending and (left := work.count(connection, inputs)):
             minutes = work.LEASE.seconds // 60
-            job.report.notes[
-                f"left to another job, whose claim lapses within {minutes} minutes if it has died"
-            ] += left
+            job.report.notes[f"left to another job, whose claim lapses within {minutes} minutes if it has died"] += left
 
 
 def _isolating_failures(
@@ -117,17 +126,17 @@ def _isolating_failures(
     """Halve a batch that raises until the culprit stands alone."""
     try:
         return list(compute(rows))
+    except StoreError:
+        raise
     except Exception as error:
         if len(rows) > 1:
             half = len(rows) // 2
             return _isolating_failures(compute, rows[:half]) + _isolating_failures(compute, rows[half:])
         if _is_machine_fault(error):
             raise MemoryError(f"structure {rows[0].id} is still pending: {error}") from error
-        return [Failure(f"{type(error).__name__}: {error}")]
+        return [Failure(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")]
 
 
 def _is_machine_fault(error: Exception) -> bool:
     """Lack of memory says nothing about the input. PyTorch reports it as a RuntimeError."""
-    return isinstance(error, MemoryError) or any(
-        sign in str(error) for sign in ("out of memory", "allocate memory")
-    )
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory"))

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from storehouse.geometry.lattice import dmae
 from storehouse.geometry.structures import Batch
 from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import NamedModel, choose_bridge
-from storehouse.jobs.curation import Pair, hold_out, load_pairs
+from storehouse.jobs.curation import Pair, fingerprint, hold_out, load_pairs
 from storehouse.jobs.runner import Job, running
 from storehouse.models.bridge import Bridge
-from storehouse.models.loading import bridge_as_model, load_bridge, new_bridge, pick_device
+from storehouse.models.coverage import FEWEST_EXAMPLES, traits
+from storehouse.models.loading import bridge_as_model, load_bridge, new_bridge, pick_device, seen_starts
 from storehouse.models.pairs import Pairs
 from storehouse.models.settings import PRESETS, Architecture, Recipe
 from storehouse.models.training import Trainer, epoch_size
@@ -60,12 +62,9 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
     target = pick_device(device)
     parent = choose_bridge(database, options.parent) if options.parent else None
     pairs = load_pairs(database, options.where)
-    elements = hold_out(
-        pairs, options.validation, options.split_by, set(parent.model.settings["elements"] if parent else ())
-    )
-    training, validation = (
-        [pair for pair in pairs if pair.role == role] for role in ("training", "validation")
-    )
+    elements, seen = (set(parent.model.settings["elements"]), seen_starts(parent.model)) if parent else (set(), set())
+    elements = hold_out(pairs, options.validation, options.split_by, elements, seen)
+    training, validation = ([pair for pair in pairs if pair.role == role] for role in ("training", "validation"))
     if not training:
         raise InputError(_why_nothing_to_learn(pairs, options))
 
@@ -80,20 +79,21 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
     )
     name = f"bridge-{run[:8]}" if options.name is None else models.checked_name(options.name)
     with database.reading() as connection:
-        existing = models.find_model(connection, name)
-    if existing and existing.training and existing.training["run"] == run:
-        return TrainingReport(name, existing.training, is_new=False)
-    if existing:
-        raise models.name_taken(name)
+        if earlier := models.finished_training(connection, name, run):
+            return TrainingReport(name, earlier, is_new=False)
 
     bridge = (load_bridge(parent.model) if parent else new_bridge(architecture, options.seed)).to(target)
     with running(database, "train bridge", asdict(options), progress, options.seed, str(target)) as job:
         inherited = _score(_errors(bridge, validation), validation) if parent else None
         trainer = Trainer(
-            bridge, Pairs([p.start for p in training], [p.end for p in training]), recipe, options.seed
+            bridge,
+            Pairs([p.start for p in training], [p.end for p in training], [p.is_dft for p in training]),
+            recipe,
+            options.seed,
         )
         history = _fit(job, trainer, run, validation)
         errors = _errors(bridge, validation)
+        seen |= {fingerprint(pair.start) for pair in training}
         record = {
             "run": run,
             "preset": preset,
@@ -103,6 +103,7 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
             "left_out": Counter(pair.reason for pair in pairs if pair.reason),
             "split": {"share": options.validation, "by": options.split_by},
             "adsorbates": Counter(pair.adsorbate or "clean" for pair in training),
+            **_coverage(trainer.pairs, training, parent),
             "validation": _score(errors, validation),
             "parent": {"name": parent.name, "key": parent_key, "validation": inherited} if parent else None,
             "history": history,
@@ -111,32 +112,26 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
             record["data"] = citations_of(connection, [pair.id for pair in training])
             parent_id = models.add_model(connection, parent.model, parent.name, job.id).id if parent else None
             stored = models.add_model(
-                connection, bridge_as_model(bridge, sorted(elements), record), name, job.id, parent_id
+                connection, bridge_as_model(bridge, elements, seen, record), name, job.id, parent_id
             )
             scores = dict(zip((pair.id for pair in validation), errors, strict=True))
             roles = [
-                {"structure_id": p.id, "role": p.role, "reason": p.reason, "dmae": scores.get(p.id)}
-                for p in pairs
+                {"structure_id": p.id, "role": p.role, "reason": p.reason, "dmae": scores.get(p.id)} for p in pairs
             ]
             models.add_training_pairs(connection, stored, roles)
             models.drop_checkpoint(connection, run)
             set_job_model(connection, job.id, stored.key)
+            first_name = models.name_of_key(connection, stored.key)
         job.report.added[f"model, {name}"] = 1
-    return TrainingReport(name, record, is_new=True)
+    return TrainingReport(name, record, is_new=True, same_as=None if first_name == name else first_name)
 
 
 def _why_nothing_to_learn(pairs: Sequence[Pair], options: TrainingOptions) -> str:
     if not pairs:
-        among = " that match the condition" if options.where else ""
-        return (
-            f"The store has no pairs of slabs{among}. Add some with `ingest pairs` or `ingest catalysis-hub`."
-        )
+        among = " whose relaxed structure meets the condition" if options.where else ""
+        return f"The store has no pairs of slabs{among}. Add some with `ingest pairs` or `ingest catalysis-hub`."
     reasons = Counter(pair.reason or "held out for validation" for pair in pairs)
-    return (
-        "No pair is left to train on: "
-        + "; ".join(f"{count} {reason}" for reason, count in reasons.items())
-        + "."
-    )
+    return "No pair is left to train on: " + "; ".join(f"{count} {reason}" for reason, count in reasons.items()) + "."
 
 
 def _settings(
@@ -144,9 +139,7 @@ def _settings(
 ) -> tuple[str, Architecture, Recipe]:
     inherited = (parent.model.training or {}).get("preset") if parent else None
     if options.preset and inherited and options.preset != inherited:
-        raise InputError(
-            f"{options.parent} has the {inherited} preset, and a fine-tune keeps it. Leave --preset out."
-        )
+        raise InputError(f"{options.parent} has the {inherited} preset, and a fine-tune keeps it. Leave --preset out.")
     preset = options.preset or inherited or "default"
     architecture, recipe = PRESETS[preset]
     if parent:
@@ -157,6 +150,17 @@ def _settings(
         size = epoch_size(np.array([pair.adsorbate is not None for pair in training]), recipe)
         epochs = min(epochs, math.ceil(recipe.most_samples / size))
     return preset, architecture, replace(recipe, epochs=options.epochs or epochs)
+
+
+def _coverage(pairs: Pairs, training: Sequence[Pair], parent: NamedModel | None) -> dict[str, list[str]]:
+    """The traits that the model and its ancestors trained on, and those of them that DFT pairs had."""
+    own = traits(pairs.starts, pairs.layout, [p.adsorbate for p in training], [p.facet for p in training])
+    covered = {}
+    for name, examples in (("coverage", own), ("dft_coverage", list(compress(own, pairs.is_dft)))):
+        counts = Counter(trait for each in examples for trait in each)
+        inherited = (parent.model.training or {})[name] if parent else ()
+        covered[name] = sorted({*inherited, *(trait for trait, count in counts.items() if count >= FEWEST_EXAMPLES)})
+    return covered
 
 
 def checkpoint_interval(seconds_to_save: float) -> float:
@@ -175,9 +179,7 @@ def _fit(job: Job, trainer: Trainer, run: str, validation: Sequence[Pair]) -> li
     interval = trainer.steps_per_epoch * math.ceil(trainer.recipe.epochs / VALIDATIONS)
     losses, due = [], time.monotonic() + checkpoint_interval(0)
     description = "Resuming" if saved else "Training"
-    with progress_bar(
-        description, trainer.total_steps, " steps", job.progress, initial=trainer.steps_done
-    ) as bar:
+    with progress_bar(description, trainer.total_steps, " steps", job.progress, initial=trainer.steps_done) as bar:
         while trainer.steps_done < trainer.total_steps:
             losses.append(trainer.step())
             if not math.isfinite(losses[-1]):
@@ -187,9 +189,7 @@ def _fit(job: Job, trainer: Trainer, run: str, validation: Sequence[Pair]) -> li
                     "epoch": trainer.steps_done // trainer.steps_per_epoch,
                     "loss": float(np.mean(losses)),
                 }
-                history.append(
-                    point | ({"dmae": float(np.mean(_errors(trainer.bridge, watched)))} if watched else {})
-                )
+                history.append(point | ({"dmae": float(np.mean(_errors(trainer.bridge, watched)))} if watched else {}))
                 bar.set_postfix(history[-1], refresh=False)
                 losses = []
             if (now := time.monotonic()) > due:
@@ -209,7 +209,8 @@ def _errors(bridge: Bridge, pairs: Sequence[Pair]) -> list[float]:
 
 
 def _headline(pairs: Sequence[Pair]) -> list[Pair]:
-    """Clean slabs are easier, so they count only where there are no adsorbates."""
+    """A potential's pairs count only where there is no DFT, and the easier clean slabs only without adsorbates."""
+    pairs = [pair for pair in pairs if pair.is_dft] or pairs
     return [pair for pair in pairs if pair.adsorbate] or list(pairs)
 
 
@@ -218,7 +219,7 @@ def _score(errors: Sequence[float], pairs: Sequence[Pair]) -> dict[str, Any] | N
         return None
     by_id = dict(zip((pair.id for pair in pairs), errors, strict=True))
     by_adsorbate = defaultdict(list)
-    for pair in pairs:
+    for pair in [pair for pair in pairs if pair.is_dft] or pairs:
         by_adsorbate[pair.adsorbate or "clean"].append(by_id[pair.id])
     headline = _headline(pairs)
     return {

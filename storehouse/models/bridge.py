@@ -36,9 +36,7 @@ class Bridge(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.trunk = PaiNN(architecture)
-        self.gate = nn.Sequential(
-            nn.LayerNorm(architecture.width), nn.Linear(architecture.width, architecture.width)
-        )
+        self.gate = nn.Sequential(nn.LayerNorm(architecture.width), nn.Linear(architecture.width, architecture.width))
 
     @property
     def device(self) -> torch.device:

@@ -12,8 +12,12 @@ from storehouse.files import replacing
 from storehouse.records import Model
 
 FORMAT = 1
-SHIPPED_BRIDGE = Path(__file__).parent / "weights" / "bridge.safetensors"
 LARGEST = 2**29  # bytes
+
+
+def shipped_path(kind: str) -> Path:
+    """`kind` is bridge or sites."""
+    return Path(__file__).parent / "weights" / f"{kind}.safetensors"
 
 
 def write_model(model: Model, path: Path) -> None:
@@ -37,11 +41,9 @@ def read_model(path: Path) -> Model:
             weights = safetensors.numpy.save({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
         return Model(header["kind"], header["settings"], weights, header["training"])
     except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
-        raise InputError(
-            f"{path} is not a storehouse model file ({type(error).__name__}: {error})."
-        ) from error
+        raise InputError(f"{path} is not a storehouse model file ({type(error).__name__}: {error}).") from error
 
 
 @cache
-def shipped_bridge() -> Model:
-    return read_model(SHIPPED_BRIDGE)
+def shipped(kind: str) -> Model:
+    return read_model(shipped_path(kind))

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
@@ -11,6 +12,8 @@ from storehouse.errors import InputError
 from storehouse.models.bridge import Bridge
 from storehouse.models.settings import Architecture
 from storehouse.records import Model
+
+_SEEN = "seen_starts"  # beside the weights: the fingerprint of every start that the model trained on
 
 
 def pick_device(name: str) -> torch.device:
@@ -21,9 +24,7 @@ def pick_device(name: str) -> torch.device:
     if name != "cpu" and not (kind == "cuda" and (name == kind or number.isdigit())):
         raise InputError(f"{name!r} is not a device. Use auto, cpu, cuda or cuda:N.")
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"There is no device {name}: PyTorch sees {torch.cuda.device_count()} GPUs. Use --device cpu."
-        )
+        raise InputError(f"There is no device {name}: PyTorch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
     return torch.device(name)
 
 
@@ -36,16 +37,20 @@ def new_bridge(architecture: Architecture, seed: int) -> Bridge:
 def load_bridge(model: Model) -> Bridge:
     try:
         bridge = new_bridge(Architecture(**model.settings["architecture"]), seed=0)
-        bridge.load_state_dict(safetensors.torch.load(model.weights or b""))
+        tensors = safetensors.torch.load(model.weights or b"")
+        del tensors[_SEEN]
+        bridge.load_state_dict(tensors)
     except (TypeError, KeyError, RuntimeError) as error:
         raise InputError(f"This storehouse cannot build the bridge {model.key[:12]}: {error}") from error
     return bridge
 
 
-def bridge_as_model(bridge: Bridge, elements: list[str], training: dict[str, Any]) -> Model:
-    weights = safetensors.numpy.save(
-        {name: value.cpu().numpy() for name, value in bridge.state_dict().items()}
-    )
-    return Model(
-        "bridge", {"architecture": asdict(bridge.architecture), "elements": elements}, weights, training
-    )
+def seen_starts(model: Model) -> set[int]:
+    return set(safetensors.numpy.load(model.weights or b"")[_SEEN].tolist())
+
+
+def bridge_as_model(bridge: Bridge, elements: set[str], seen: set[int], training: dict[str, Any]) -> Model:
+    tensors = {name: value.cpu().numpy() for name, value in bridge.state_dict().items()}
+    weights = safetensors.numpy.save(tensors | {_SEEN: np.array(sorted(seen), dtype=np.int64)})
+    settings = {"architecture": asdict(bridge.architecture), "elements": sorted(elements)}
+    return Model("bridge", settings, weights, training)

@@ -49,9 +49,7 @@ class _Update(nn.Module):
     def forward(self, scalars: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
         u, v = self.mix(vectors).chunk(2, dim=2)
         lengths = torch.sqrt((v * v).sum(1) + 1e-4)
-        vector_gate, product_gate, shift = self.gates(torch.cat([self.norm(scalars), lengths], 1)).chunk(
-            3, dim=1
-        )
+        vector_gate, product_gate, shift = self.gates(torch.cat([self.norm(scalars), lengths], 1)).chunk(3, dim=1)
         return scalars + shift + product_gate * (u * v).sum(1), vectors + vector_gate[:, None] * u
 
 

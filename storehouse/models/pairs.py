@@ -16,10 +16,13 @@ MOST_ANSWERS = 8  # the order of a fourfold site's symmetry group
 
 
 class Pairs:
-    def __init__(self, starts: Sequence[Structure], ends: Sequence[Structure]) -> None:
+    def __init__(
+        self, starts: Sequence[Structure], ends: Sequence[Structure], is_dft: Sequence[bool] | None = None
+    ) -> None:
         self.starts = Batch.of(starts)
         self.layout = find_layout(self.starts)
         self.moves = displacements(self.starts, Batch.of(ends).positions)
+        self.is_dft = np.ones(len(starts), dtype=bool) if is_dft is None else np.array(is_dft)
         self.has_adsorbate = self.layout.anchor >= 0
 
     def __len__(self) -> int:
@@ -35,9 +38,7 @@ class Pairs:
         answers = np.repeat(self.moves[:, None].astype(np.float32), MOST_ANSWERS, axis=1)
         for index in np.flatnonzero(self.has_adsorbate).tolist():
             atoms, layout = self.starts.span(index), self.layout
-            sheet = Sheet.of(
-                self.starts[index], layout.axis[index], layout.normal[index], layout.height[atoms]
-            )
+            sheet = Sheet.of(self.starts[index], layout.axis[index], layout.normal[index], layout.height[atoms])
             found = 1
             for rotation, order, _ in alignments(sheet, sheet, SYMMETRY_TOLERANCE):
                 image = self.moves[atoms][order] @ rotation

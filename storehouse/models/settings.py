@@ -1,4 +1,4 @@
-"""The bridge's settings and its two presets."""
+"""The models' settings, and the bridge's two presets."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,24 @@ class Recipe:
     timesteps: int = 100
     share_at_start: float = 0.85  # samples drawn at the start itself, where generation begins
     share_varied: float = 0.85  # samples whose start is rebuilt at random
+    potential_weight: float = 0.5  # in the loss, of a pair that a potential relaxed; DFT has 1
     clean_slab_share: float = 0.25  # the most that clean slabs take of an epoch that has adsorbates
+
+
+@dataclass(frozen=True)
+class SiteRecipe:
+    """The site-energy model and how it is fitted."""
+
+    members: int = 8  # each leaves out a different share of the alloys
+    width: int = 64
+    layers: int = 3
+    epochs: int = 70
+    batch_size: int = 64  # slabs
+    learning_rate: float = 0.012
+    weight_decay: float = 0.1
+    named_weight: float = 0.4  # of an energy with a site label, beside 1 for a slab's lowest
+    unnamed_weight: float = 0.25
+    enough_sites: int = 3  # energies on a slab from which its lowest is fully trusted
 
 
 PRESETS = {

@@ -32,9 +32,7 @@ def vary(batch: Batch, layout: Layout, chosen: np.ndarray, rng: np.random.Genera
     strength = rng.random(count)
     rise = _height_change(batch, layout, rng)
     slide = in_plane(batch, layout, rng.uniform(0, 2 * np.pi, count)) * (0.1 * strength**2)[:, None]
-    leaning = lean(
-        batch, layout, in_plane(batch, layout, rng.uniform(0, 2 * np.pi, count)), 0.3 * strength**2
-    )
+    leaning = lean(batch, layout, in_plane(batch, layout, rng.uniform(0, 2 * np.pi, count)), 0.3 * strength**2)
     adsorbate_moves = up * rise[owners, None] + slide[owners] + leaning
     breathing = up * (rng.normal(0, 0.06, count) * strength)[owners, None]
     rattle = rng.normal(0, 0.02, batch.positions.shape) * strength[owners, None] ** 2

@@ -1,7 +1,6 @@
 """Fit a bridge to pairs, one step at a time, so that a run can stop and resume."""
 
 import math
-from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -10,12 +9,11 @@ from torch import Tensor
 
 from storehouse.models.bridge import Bridge, mixing_weights
 from storehouse.models.graph import Graph
-from storehouse.models.muon import Muon
+from storehouse.models.optimising import descend, one_cycle, optimisers_for
 from storehouse.models.pairs import Pairs
 from storehouse.models.settings import Recipe
 from storehouse.models.starts import break_ties, vary
 
-_WARM_UP = 0.03  # share of a one-cycle run
 _EXPONENTIAL_DECAY = 0.05  # what is left of the learning rate at the end
 
 
@@ -38,23 +36,14 @@ class Trainer:
         self.steps_done = 0
         self._epoch: tuple[int, list[np.ndarray]] = (-1, [])
 
-        rates: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
         matrices = [p for p in bridge.parameters() if p.ndim == 2 and recipe.optimiser == "muon"]
-        others = [p for p in bridge.parameters() if all(p is not matrix for matrix in matrices)]
-        self.optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, fused=True, **rates)]
-        if matrices:
-            self.optimisers.append(Muon(matrices, **rates))
+        self.optimisers = optimisers_for(bridge, matrices, recipe.learning_rate, recipe.weight_decay)
 
     def step(self) -> float:
         """Learn from one batch. Returns its loss."""
         indices = self._next_batch()
         loss = self._loss(indices, np.random.default_rng([self.seed, 1, self.steps_done]))
-        self.bridge.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.bridge.parameters(), 1.0, foreach=True)
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = self._learning_rate()
-            optimiser.step()
+        descend(self.bridge, self.optimisers, loss, self._learning_rate())
         self.steps_done += 1
         return loss.item()
 
@@ -71,7 +60,7 @@ class Trainer:
         progress = (self.steps_done + 0.5) / self.total_steps
         if self.recipe.schedule == "exponential":
             return self.recipe.learning_rate * _EXPONENTIAL_DECAY**progress
-        return self.recipe.learning_rate * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+        return self.recipe.learning_rate * one_cycle(progress)
 
     def _loss(self, indices: np.ndarray, rng: np.random.Generator) -> Tensor:
         recipe, bridge, count = self.recipe, self.bridge, len(indices)
@@ -87,12 +76,14 @@ class Trainer:
         m = m[starts.owners[graph.atoms], None]
         on_the_way = (1 - m) * relaxed + np.sqrt(bridge.variance(m)) * rng.standard_normal(relaxed.shape)
         moves, weights, target = (
-            torch.as_tensor(values, dtype=torch.float32, device=bridge.device)
-            for values in (on_the_way, m, relaxed)
+            torch.as_tensor(values, dtype=torch.float32, device=bridge.device) for values in (on_the_way, m, relaxed)
         )
         error = bridge(graph, moves * graph.movable, weights) - target
         sizes = error.abs().mean(1) if recipe.loss == "l1" else torch.sqrt((error * error).sum(1) + 1e-6)
-        return (sizes * graph.movable[:, 0]).sum() / graph.movable.sum()
+        # Each structure counts alike, however many free atoms it has.
+        share = np.where(self.pairs.is_dft[indices], 1, recipe.potential_weight) / starts.sum(~starts.fixed * 1.0)
+        per_atom = torch.as_tensor(share[starts.owners[graph.atoms]], dtype=torch.float32, device=bridge.device)
+        return (sizes * per_atom * graph.movable[:, 0]).sum() / count
 
     def checkpoint(self) -> bytes:
         tensors = {f"weights/{name}": value for name, value in self.bridge.state_dict().items()}
@@ -104,9 +95,7 @@ class Trainer:
     def restore(self, checkpoint: bytes) -> None:
         tensors = safetensors.torch.load(checkpoint)
         self.steps_done = int(tensors.pop("steps_done"))
-        self.bridge.load_state_dict(
-            {name: tensors.pop(f"weights/{name}") for name in self.bridge.state_dict()}
-        )
+        self.bridge.load_state_dict({name: tensors.pop(f"weights/{name}") for name in self.bridge.state_dict()})
         states = [optimiser.state_dict() for optimiser in self.optimisers]
         for path, value in tensors.items():
             number, parameter, name = path.split("/")

@@ -36,9 +36,7 @@ def to_frame(atoms: Atoms, index: int | None = None) -> Frame:
     arrays = {name: values for name, values in atoms.arrays.items() if name not in ("numbers", "positions")}
     return Frame(
         structure,
-        info=_encode(
-            {key: value for key, value in atoms.info.items() if not str(key).startswith(LABEL_PREFIX)}
-        ),
+        info=_encode({key: value for key, value in atoms.info.items() if not str(key).startswith(LABEL_PREFIX)}),
         constraints=_encode([constraint.todict() for constraint in others]),
         arrays=_encode(arrays),
         energy=None if energy is None else float(energy),
@@ -100,9 +98,7 @@ def decode(text: str | None) -> Any:
 
 def to_atoms(frame: Frame, labels: dict[str, Any] | None = None, source_info: str | None = None) -> Atoms:
     structure = frame.structure
-    atoms = Atoms(
-        numbers=structure.numbers, positions=structure.positions, cell=structure.cell, pbc=structure.pbc
-    )
+    atoms = Atoms(numbers=structure.numbers, positions=structure.positions, cell=structure.cell, pbc=structure.pbc)
     for name, values in decode(frame.arrays).items():
         atoms.new_array(name, np.asarray(values))
     fixed = [FixAtoms(mask=structure.fixed)] if structure.fixed.any() else []
@@ -110,10 +106,18 @@ def to_atoms(frame: Frame, labels: dict[str, Any] | None = None, source_info: st
     atoms.info = {f"source_{key}": value for key, value in decode(source_info).items()} | decode(frame.info)
     atoms.info |= {LABEL_PREFIX + name: value for name, value in (labels or {}).items()}
     if frame.energy is not None:
-        atoms.calc = SinglePointCalculator(
-            atoms, energy=frame.energy, forces=frame.forces, **decode(frame.results)
-        )
+        atoms.calc = SinglePointCalculator(atoms, energy=frame.energy, forces=frame.forces, **decode(frame.results))
     return atoms
+
+
+def with_atoms(frame: Frame, numbers: np.ndarray, positions: np.ndarray) -> Frame:
+    """With free atoms added at the end, which get zeros in its per-atom arrays."""
+    arrays = {
+        name: np.concatenate([values, np.zeros((len(numbers), *values.shape[1:]), values.dtype)])
+        for name, values in decode(frame.arrays).items()
+        if name != "masses"
+    }
+    return Frame(frame.structure.with_atoms(numbers, positions), frame.info, frame.constraints, _encode(arrays))
 
 
 def constrain(start: Frame, positions: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from typing import Any
 from storehouse.errors import InputError
 from storehouse.records import Publication, Skip
 from storehouse.sources.atoms import to_frame
-from storehouse.sources.hub import LICENCE, HubFile, Method, Reaction, Term
-from storehouse.sources.reading import database_rows, file_source, reading
+from storehouse.sources.hub import LICENCE, HubFile, Method, Reaction, Term, equation_side, finite
+from storehouse.sources.reading import database_rows, file_source, open_read_only, reading, table_names
 
 
 def read_cathub(path: Path) -> HubFile:
@@ -44,9 +44,9 @@ def read_cathub(path: Path) -> HubFile:
 
 def _read_tables(path: Path) -> dict[str, list[sqlite3.Row]]:
     names = ("reaction", "reaction_system", "publication")
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+    with closing(open_read_only(path)) as connection:
         connection.row_factory = sqlite3.Row
-        present = {row["name"] for row in connection.execute("SELECT name FROM sqlite_master")}
+        present = table_names(connection)
         if missing := [name for name in (*names, "systems") if name not in present]:
             raise InputError(
                 f"{path} is not a cathub database: it has no table {missing[0]}. "
@@ -82,7 +82,7 @@ def _reaction(row: sqlite3.Row, links: list[sqlite3.Row]) -> Reaction:
     return Reaction(
         label=str(row["id"]),
         method=Method(row["pub_id"] or "unpublished", _given(row["dft_code"]), _given(row["dft_functional"])),
-        equation=f"{_side(reactants)} -> {_side(products)}",
+        equation=f"{equation_side(reactants)} -> {equation_side(products)}",
         terms=terms,
         energy=_number(row["reaction_energy"]),
         activation_energy=_number(row["activation_energy"]),
@@ -93,17 +93,7 @@ def _reaction(row: sqlite3.Row, links: list[sqlite3.Row]) -> Reaction:
 
 
 def _number(value: Any) -> float | None:
-    return None if value is None else float(value)
-
-
-def _side(coefficients: dict[str, float]) -> str:
-    """As the hub prints it, gases first: `H2O(g) - 0.5H2(g) + *`."""
-    text = ""
-    for name, count in sorted(coefficients.items(), key=lambda item: (item[0].endswith("star"), item[1] < 0)):
-        if count:
-            factor = "" if abs(count) == 1 else f"{abs(count):g}"
-            text += f" {'-' if count < 0 else '+'} {factor}{name.replace('star', '*').replace('gas', '(g)')}"
-    return text.removeprefix(" + ").strip()
+    return None if value is None else finite(value)
 
 
 def _site(sites: dict[str, Any], products: dict[str, float]) -> str | None:

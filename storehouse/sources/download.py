@@ -29,9 +29,7 @@ def bulk_copy_url(publication: str, base_url: str | None) -> str:
         raise InputError(f"{publication!r} is not a publication id, such as MamunHighT2019.")
     base_url = base_url or os.environ.get("STOREHOUSE_BULK_URL") or DEFAULT_URL
     if not base_url.startswith(("https://", "http://")):
-        raise InputError(
-            "The bulk copy's URL must start with https:// or http://. Pass a local file as PATH."
-        )
+        raise InputError("The bulk copy's URL must start with https:// or http://. Pass a local file as PATH.")
     if "@" in urllib.parse.urlsplit(base_url).netloc:
         raise InputError("The bulk copy needs no login; remove the user name and password from its URL.")
     return f"{base_url.rstrip('/')}/{urllib.parse.quote(publication)}.json.gz"
@@ -55,9 +53,7 @@ def _fetch(url: str, path: Path, progress: bool) -> None:
         with urllib.request.urlopen(request, timeout=TIMEOUT) as response, path.open("wb") as file:
             if (response.length or 0) > LARGEST_UNPACKED:
                 raise too_large
-            with progress_bar(
-                f"Downloading {path.name}", response.length, "B", progress, unit_scale=True
-            ) as bar:
+            with progress_bar(f"Downloading {path.name}", response.length, "B", progress, unit_scale=True) as bar:
                 while block := response.read(_BLOCK):
                     bar.update(file.write(block))
                     if file.tell() > LARGEST_UNPACKED:
@@ -80,8 +76,6 @@ def _verify(url: str, path: Path) -> None:
                 raise InputError(f"{url} does not hold JSON; nothing was cached.")
             while file.read(_BLOCK):  # gzip checks its checksum at the end
                 if file.tell() > LARGEST_UNPACKED:
-                    raise InputError(
-                        f"{url} unpacks to more than the limit of {LARGEST_UNPACKED // 2**30} GB."
-                    )
+                    raise InputError(f"{url} unpacks to more than the limit of {LARGEST_UNPACKED // 2**30} GB.")
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{url} arrived cut short or is not gzip ({error}); nothing was cached.") from error

@@ -1,5 +1,6 @@
 """What Catalysis-Hub publishes, whichever file it comes in."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -12,6 +13,22 @@ from storehouse.records import Frame, Publication, Skip, Source
 LICENCE = "CC BY 4.0, Catalysis-Hub's licence unless the publication notes otherwise"
 RECOMPUTE_TOLERANCE = 0.001  # eV
 CLEAN_SLAB = "star"
+
+
+def finite(value: float | str) -> float:
+    if not math.isfinite(number := float(value)):
+        raise ValueError(f"{value} is not a finite number")
+    return number
+
+
+def equation_side(coefficients: dict[str, float]) -> str:
+    """As the hub prints it, gases first: `H2O(g) - 0.5H2(g) + *`."""
+    text = ""
+    for name, count in sorted(coefficients.items(), key=lambda item: (item[0].endswith("star"), item[1] < 0)):
+        if count:
+            factor = "" if abs(count) == 1 else f"{abs(count):g}"
+            text += f" {'-' if count < 0 else '+'} {factor}{name.replace('star', '*').replace('gas', '(g)')}"
+    return text.removeprefix(" + ").strip()
 
 
 class Term(NamedTuple):

@@ -2,25 +2,28 @@
 
 import hashlib
 import os
+import re
+import sqlite3
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ase.db
 import ase.io
 from ase import Atoms
 from ase.db.row import AtomsRow
-from ase.io.formats import filetype, get_compression, get_ioformat, open_with_compression
+from ase.io.formats import filetype, get_compression, get_ioformat, open_with_compression, string2index
 
 from storehouse.errors import InputError, StorehouseError
+from storehouse.hashing import content_key
 from storehouse.records import Frame, Skip, Source
 from storehouse.sources.atoms import to_frame
 
 Structures = str | os.PathLike[str] | Atoms | Iterable[Atoms]
 LARGEST_UNPACKED = 2 * 2**30  # bytes; the JSON of MamunHighT2019 has 95 MB
+_DFT_RUNS = ("vasp-out", "vasp-xml", "espresso-out", "gpaw-out", "aims-output", "castep-castep")
 
 
 @dataclass(frozen=True)
@@ -51,26 +54,58 @@ def file_source(path: Path, file_format: str) -> Source:
         return Source(hashlib.file_digest(file, "sha256").hexdigest()[:32], str(path.absolute()), file_format)
 
 
-def open_structures(structures: Structures, file_format: str | None = None) -> Input:
+def open_structures(structures: Structures, stage: str, file_format: str | None = None) -> Input:
+    """A path may end in ASE's `@index`. Without one, a DFT run gives its first or last step, by `stage`."""
     if not isinstance(structures, str | os.PathLike):
-        images = [structures] if isinstance(structures, Atoms) else structures
-        return Input(Source(uuid.uuid4().hex, "Python", "ase.Atoms"), _frames(images, "Atoms"))
-    path = Path(structures).expanduser()
+        frames = list(_frames(enumerate([structures] if isinstance(structures, Atoms) else structures), "Atoms"))
+        content = (part for f in frames if isinstance(f, Frame) for part in (f.structure.positions.tobytes(), f.energy))
+        return Input(Source(content_key(*content), "Python", "ase.Atoms"), iter(frames))
+    path, index = Path(structures).expanduser(), None
+    if not path.exists() and (selected := re.fullmatch(r"(.+)@(-?\d+|(-?\d*:){1,2}-?\d*)", str(path))):
+        path, index = Path(selected[1]), selected[2]
     source = file_source(path, "")
     with reading(path, "structures; name its format with --format"):
         # An absolute name cannot be taken for a database server's URL.
         file_format = file_format or filetype(source.location)
         get_ioformat(file_format)
+    if index is None and file_format in _DFT_RUNS:
+        index = "0" if stage == "initial" else "-1"
+    images = enumerate(_images(path, file_format))
     return Input(
-        Source(source.key, source.location, file_format), _frames(_images(path, file_format), str(path))
+        replace(source, format=file_format),
+        _frames(_chosen(images, index, path) if index else images, str(path)),
     )
 
 
-def _frames(images: Iterable[Atoms], name: str) -> Iterator[Frame | Skip]:
+def input_name(given: Structures) -> str:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else "Atoms"
+
+
+def read_one(given: Structures) -> Frame:
+    frame, *others = open_structures(given, "relaxed").frames
+    if others:
+        raise InputError(f"{input_name(given)} holds {len(others) + 1} structures, where one is needed.")
+    if isinstance(frame, Skip):
+        raise InputError(f"{frame.where}: {frame.reason}")
+    return frame
+
+
+def _chosen(images: Iterable[tuple[int, Atoms]], index: str, path: Path) -> Iterator[tuple[int, Atoms]]:
+    everything = list(images)
+    try:
+        picked = everything[string2index(index)]  # type: ignore[index]
+    except (IndexError, ValueError):
+        raise InputError(f"{path} has {len(everything):,} frames, so there is no frame {index}") from None
+    yield from picked if isinstance(picked, list) else [picked]
+
+
+def _frames(images: Iterable[tuple[int, Atoms]], name: str) -> Iterator[Frame | Skip]:
     index = -1
-    for index, atoms in enumerate(images):
+    for index, atoms in images:
         if not isinstance(atoms, Atoms):
-            raise InputError(f"Expected ase.Atoms, but item {index} is a {type(atoms).__name__}.")
+            raise InputError(
+                f"item {index} is a {type(atoms).__name__}, not ase.Atoms; pass paths as separate arguments"
+            )
         try:
             yield to_frame(atoms, index)
         except InputError as error:
@@ -92,8 +127,21 @@ def _images(path: Path, file_format: str) -> Iterator[Atoms]:
             yield from ase.io.iread(name, ":", format=file_format, do_not_split_by_at_sign=True)
 
 
+def open_read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+def table_names(connection: sqlite3.Connection) -> set[str]:
+    return {row[0] for row in connection.execute("SELECT name FROM sqlite_master")}
+
+
 def database_rows(name: str, file_format: str) -> Iterator[tuple[AtomsRow, Atoms]]:
     """The rows of an ASE database, with the keys and data that `ase.io` drops as `info`."""
+    if file_format == "db":
+        # ASE would add its own tables to any other database.
+        with closing(open_read_only(Path(name))) as connection:
+            if "systems" not in table_names(connection):
+                raise InputError(f"{name} is not an ASE database")
     for row in ase.db.connect(name, type=file_format, use_lock_file=False).select():
         atoms = row.toatoms()
         atoms.info = dict(row.data) | row.key_value_pairs
@@ -112,8 +160,6 @@ def unpacked(path: Path) -> Iterator[Path]:
         with open_with_compression(str(path), "rb") as packed, plain.open("wb") as copy:
             while block := packed.read(2**20):
                 if copy.tell() + len(block) > LARGEST_UNPACKED:
-                    raise InputError(
-                        f"{path} unpacks to more than the limit of {LARGEST_UNPACKED // 2**30} GB"
-                    )
+                    raise InputError(f"{path} unpacks to more than the limit of {LARGEST_UNPACKED // 2**30} GB")
                 copy.write(block)
         yield plain

@@ -2,7 +2,9 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +14,20 @@ import numpy as np
 from ase import Atoms
 from ase.constraints import FixAtoms, FixCartesian, FixScaled
 from ase.db.core import check
-from ase.io.formats import UnknownFileTypeError, filetype, get_ioformat
+from ase.io.formats import UnknownFileTypeError, filetype, get_compression, get_ioformat
 
 from storehouse.errors import InputError
 from storehouse.files import replacing
 from storehouse.records import Frame, Skip
-from storehouse.sources.atoms import decode, to_frame
+from storehouse.sources.atoms import decode, to_atoms, to_frame
 from storehouse.sources.reading import open_structures
 
 
 def output_format(path: Path, file_format: str | None) -> str:
     try:
         file_format = file_format or filetype(str(path.absolute()), read=False)
+        if file_format in ("db", "json", "traj") and get_compression(path.name)[1]:
+            raise InputError(f"ASE cannot compress the {file_format} format. Leave {path.suffix} out.")
         if get_ioformat(file_format).can_write and file_format not in (
             "postgresql",
             "mysql",
@@ -32,9 +36,7 @@ def output_format(path: Path, file_format: str | None) -> str:
             return file_format
     except UnknownFileTypeError:
         pass
-    raise InputError(
-        f"{path} names no file format that ASE writes. Use a suffix such as .extxyz, or --format."
-    )
+    raise InputError(f"{path} names no file format that ASE writes. Use a suffix such as .extxyz, or --format.")
 
 
 def holds_one_structure(file_format: str) -> bool:
@@ -46,7 +48,8 @@ def write_structures(path: Path, images: Iterable[Atoms], file_format: str) -> N
         try:
             _write(partial, images, file_format)
         except (ValueError, TypeError, RuntimeError, KeyError) as error:
-            raise InputError(f"{path} cannot be written as {file_format}: {error}") from error
+            reason = f"ASE's writer needs settings for {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"{path} cannot be written as {file_format}: {reason}") from error
 
 
 def _write(path: Path, images: Iterable[Atoms], file_format: str) -> None:
@@ -54,9 +57,7 @@ def _write(path: Path, images: Iterable[Atoms], file_format: str) -> None:
         with ase.db.connect(path, type=file_format, use_lock_file=False) as database:
             for atoms in images:
                 searchable = {key: value for key, value in atoms.info.items() if _is_searchable(key, value)}
-                database.write(
-                    atoms, searchable, {k: v for k, v in atoms.info.items() if k not in searchable}
-                )
+                database.write(atoms, searchable, {k: v for k, v in atoms.info.items() if k not in searchable})
     elif file_format == "extxyz":
         with ase.io.formats.open_with_compression(str(path), "w") as file:
             for atoms in images:
@@ -92,18 +93,49 @@ def _with_one_move_mask(atoms: Atoms) -> Atoms:
     return atoms
 
 
-def lost_in(atoms: Atoms, file_format: str) -> list[str]:
-    """What a format drops, found by writing one structure and reading it back."""
-    before, after = to_frame(atoms), _round_trip(atoms, file_format)
-    if not isinstance(after, Frame):
-        return []
-    kept = {
-        "constraints": before.structure.fixed.sum() == after.structure.fixed.sum()
-        and bool(before.constraints) <= bool(after.constraints),
-        "info keys": decode(before.info).keys() <= decode(after.info).keys(),
-        "energies": (before.energy is None) >= (after.energy is None),
-    }
-    return [part for part, is_kept in kept.items() if not is_kept]
+class Losses:
+    """What a format drops or alters, found by writing one structure of each sort and reading it back."""
+
+    def __init__(self, file_format: str) -> None:
+        self.file_format = file_format
+        self.counts: Counter[str] = Counter()
+        self._by_sort: dict[Hashable, list[str]] = {}
+
+    def note(self, atoms: Atoms) -> Atoms:
+        info = frozenset(
+            (key, type(value), isinstance(value, str) and value[:1].isalpha()) for key, value in atoms.info.items()
+        )
+        sort = (info, frozenset(map(type, atoms.constraints)), atoms.calc is None)
+        if sort not in self._by_sort:
+            self._by_sort[sort] = self._lost(deepcopy(atoms))
+        self.counts.update(self._by_sort[sort])
+        return atoms
+
+    def _lost(self, atoms: Atoms) -> list[str]:
+        before, moves = to_frame(atoms), _allowed_moves(atoms)
+        others = sum(not isinstance(c, FixAtoms | FixCartesian | FixScaled) for c in atoms.constraints)
+        after = _round_trip(atoms, self.file_format)
+        if not isinstance(after, Frame):
+            return []
+        back, old, new = to_atoms(after), decode(before.info), decode(after.info)
+        # A POSCAR-like format may sort the atoms, so only the totals are compared.
+        kept = {
+            "constraints": np.allclose(_allowed_moves(back), moves)
+            and (not others or after.constraints == before.constraints),
+            "info": all(key in new and _same(value, new[key]) for key, value in old.items()),
+            "energies": (before.energy is None) >= (after.energy is None),
+        }
+        return [part for part, is_kept in kept.items() if not is_kept]
+
+
+def _allowed_moves(atoms: Atoms) -> np.ndarray:
+    pushed = atoms.copy()
+    pushed.set_positions(atoms.positions + np.array([0.1, 0.2, 0.3]))
+    return np.sum(pushed.positions - atoms.positions, axis=0)
+
+
+def _same(first: Any, second: Any) -> bool:
+    return str(np.asarray(first, dtype=object).tolist()) == str(np.asarray(second, dtype=object).tolist())
 
 
 def _round_trip(atoms: Atoms, file_format: str) -> Frame | Skip | None:
@@ -111,6 +143,6 @@ def _round_trip(atoms: Atoms, file_format: str) -> Frame | Skip | None:
         path = Path(folder) / f"probe.{file_format}"
         write_structures(path, [atoms], file_format)
         try:
-            return next(open_structures(path, file_format).frames)
+            return next(open_structures(path, "initial", file_format).frames)
         except InputError:  # a format that ASE only writes, such as a picture
             return None

@@ -31,9 +31,7 @@ class Database:
     def __init__(self, location: str | os.PathLike[str], create: bool) -> None:
         self.path = _sqlite_path(os.fspath(location))
         if not create and not (self.path.is_file() and self.path.stat().st_size):
-            raise StoreError(
-                f"There is no store at {self.path}. Pass --db, or make one with `storehouse ingest`."
-            )
+            raise StoreError(f"There is no store at {self.path}. Pass --db, or make one with `storehouse ingest`.")
         self._engine = _sqlite_engine(self.path)
         with self.reading() as connection:
             revision = versions.read_revision(connection, self.path)
@@ -72,9 +70,7 @@ def _sqlite_path(location: str) -> Path:
         except (ArgumentError, ValueError):
             raise StoreError("The store's URL is malformed. Give a path, or sqlite:///PATH.") from None
         if url.get_backend_name() != "sqlite" or not url.database:
-            raise StoreError(
-                f"Only SQLite files are supported, not {url.get_backend_name()} URLs. Give a path."
-            )
+            raise StoreError(f"Only SQLite files are supported, not {url.get_backend_name()} URLs. Give a path.")
         location = url.database
     return Path(location).expanduser().absolute()
 

@@ -21,9 +21,7 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def start_job(
-    connection: Connection, kind: str, parameters: dict[str, Any], seed: int | None, device: str
-) -> int:
+def start_job(connection: Connection, kind: str, parameters: dict[str, Any], seed: int | None, device: str) -> int:
     for job in connection.execute(select(_jobs).where(_jobs.c.state == "running")).all():
         if has_died(job):
             end_job(connection, job.id, "killed", None)
@@ -63,9 +61,7 @@ def set_job_model(connection: Connection, job_id: int, model_key: str) -> None:
 
 def end_job(connection: Connection, job_id: int, state: str, summary: str | None) -> None:
     connection.execute(delete(tables.claims).where(tables.claims.c.job_id == job_id))
-    connection.execute(
-        update(_jobs).where(_jobs.c.id == job_id).values(state=state, summary=summary, ended_at=now())
-    )
+    connection.execute(update(_jobs).where(_jobs.c.id == job_id).values(state=state, summary=summary, ended_at=now()))
 
 
 def forget_job(connection: Connection, job_id: int) -> bool:

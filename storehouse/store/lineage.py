@@ -88,8 +88,10 @@ class _Tracer:
         if row.source_id:
             node.children.append(self._source(row))
         node.add(self._job(row.job_id))
-        for energy in self._rows(tables.energies, structure_id=row.id):
-            node.add(f"{energy.kind} energy: {energy.energy:.4f} eV by {self._name(energy.model_id)}")
+        for relaxation in self._rows(tables.relaxations, structure_id=row.id):
+            outcome = "reached" if relaxation.converged else "did not reach"
+            node.add(f"relaxation: {outcome} {relaxation.rule}, in {relaxation.force_calls} force calls")
+        node.children += map(self._energy, self._rows(tables.energies, structure_id=row.id))
         for verdict in self._rows(tables.verdicts, structure_id=row.id):
             node.add(f"flagged as {verdict.check_name}: {verdict.reason}")
         for failure in self._rows(tables.failures, structure_id=row.id):
@@ -98,20 +100,26 @@ class _Tracer:
         node.children += self._reactions(row.id)
         return node
 
+    def _energy(self, energy: Row[Any]) -> Lineage:
+        spread = "" if energy.uncertainty is None else f" ± {energy.uncertainty:.2f}"
+        origin = f"{self._name(energy.model_id)}, job {energy.job_id}"
+        node = Lineage(f"{energy.kind} energy: {energy.energy:.4f}{spread} eV by {origin}")
+        if energy.extrapolated:
+            node.add("extrapolated: the model never saw this adsorbate with one of these elements")
+        for term in self._rows(tables.energy_terms, energy_id=energy.id):
+            total = self._row(tables.energies, term.term_id)
+            formula = self._row(tables.structures, total.structure_id).formula
+            node.add(f"{term.coefficient:+g} × {total.energy:.4f} eV: {formula}, structure {total.structure_id}")
+        return node
+
     def _name(self, model_id: int) -> str:
-        return str(
-            self.connection.scalar(
-                select(model_name(tables.models.c.id)).where(tables.models.c.id == model_id)
-            )
-        )
+        return str(self.connection.scalar(select(model_name(tables.models.c.id)).where(tables.models.c.id == model_id)))
 
     def _model(self, model_id: int) -> Lineage:
         model = self._row(tables.models, model_id)
         node = Lineage(f"model: {self._name(model_id)} ({model.kind}, {model.key[:12]})")
         if model.training:
-            node.add(
-                f"trained on {model.training['pairs']['training']:,} pairs with seed {model.training['seed']}"
-            )
+            node.add(f"trained on {model.training['pairs']['training']:,} pairs with seed {model.training['seed']}")
         if model.parent_id:
             node.add("fine-tuned from").children.append(self._model(model.parent_id))
         return node
@@ -134,12 +142,8 @@ class _Tracer:
 
     def _reactions(self, structure_id: int) -> Iterator[Lineage]:
         terms = tables.reaction_terms
-        used = select(terms.c.reaction_id).where(
-            terms.c.structure_id == structure_id, terms.c.coefficient != 0
-        )
-        ids = self.connection.scalars(
-            used.distinct().order_by(terms.c.reaction_id).limit(MOST_LISTED + 1)
-        ).all()
+        used = select(terms.c.reaction_id).where(terms.c.structure_id == structure_id, terms.c.coefficient != 0)
+        ids = self.connection.scalars(used.distinct().order_by(terms.c.reaction_id).limit(MOST_LISTED + 1)).all()
         for reaction in (self._row(tables.reactions, reaction_id) for reaction_id in ids[:MOST_LISTED]):
             energy = "no energy" if reaction.energy is None else f"{reaction.energy:.3f} eV"
             node = Lineage(f"published reaction {reaction.id}: {reaction.equation}, {energy}")

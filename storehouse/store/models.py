@@ -9,7 +9,7 @@ from storehouse.errors import InputError
 from storehouse.records import Model
 from storehouse.store import tables
 from storehouse.store.rows import Values, append, find_or_insert
-from storehouse.vocabulary import SHIPPED
+from storehouse.vocabulary import SHIPPED, SITES
 
 _models, _names, _checkpoints = tables.models, tables.model_names, tables.checkpoints
 
@@ -20,9 +20,13 @@ class StoredModel(NamedTuple):
 
 
 def model_name(model_id: ColumnElement[Any]) -> ScalarSelect[Any]:
-    """The name that a model goes by: the alphabetically first, as in the views."""
+    """The name that a model goes by: its first, as in the views."""
     names = _names.alias()
-    return select(func.min(names.c.name)).where(names.c.model_id == model_id).scalar_subquery()
+    return select(names.c.name).where(names.c.model_id == model_id).order_by(names.c.job_id).limit(1).scalar_subquery()
+
+
+def name_of_key(connection: Connection, key: str) -> str:
+    return str(connection.scalar(select(model_name(_models.c.id)).where(_models.c.key == key)))
 
 
 def add_model(
@@ -32,7 +36,7 @@ def add_model(
     key = model.key
     taken = connection.scalar(select(_models.c.key).join(_names).where(_names.c.name == name))
     if taken not in (None, key):
-        raise name_taken(name)
+        raise _name_taken(name)
     row = vars(model) | {"key": key, "parent_id": parent_id, "job_id": job_id}
     (model_id,) = find_or_insert(connection, _models, [row])
     append(connection, _names, [{"name": name, "model_id": model_id, "job_id": job_id}])
@@ -43,12 +47,20 @@ def checked_name(name: str) -> str:
     name = name.strip()
     if not name or not name.isprintable():
         raise InputError("A name cannot be empty or hold control characters.")
-    if name == SHIPPED:
-        raise InputError(f"The name {SHIPPED!r} is kept for the weights that come with storehouse.")
+    if name in (SHIPPED, SITES, "emt", "chgnet") or name.startswith(("mace:", "uma:", "ase:")):
+        raise InputError(f"The name {name!r} is kept for a model that comes with storehouse.")
     return name
 
 
-def name_taken(name: str) -> InputError:
+def finished_training(connection: Connection, name: str, run: str) -> dict[str, Any] | None:
+    """The record of `run` if it already made the model `name`. Refuses a name that means anything else."""
+    existing = find_model(connection, name)
+    if existing and (existing.training or {}).get("run") != run:
+        raise _name_taken(name)
+    return existing.training if existing else None
+
+
+def _name_taken(name: str) -> InputError:
     return InputError(f"The name {name!r} already belongs to another model. Choose a new name.")
 
 
@@ -70,11 +82,9 @@ def describe_models(connection: Connection) -> list[Values]:
 
 
 def list_pairs(connection: Connection) -> Sequence[Any]:
-    """Every relaxed slab, clean or not, that has a start, with its first failed check."""
+    """Every ingested relaxed slab, clean or not, that has a start, with its first failed check."""
     end, start, verdicts = tables.structures, tables.structures.alias(), tables.verdicts
-    failed = (
-        select(func.min(verdicts.c.check_name)).where(verdicts.c.structure_id == end.c.id).scalar_subquery()
-    )
+    failed = select(func.min(verdicts.c.check_name)).where(verdicts.c.structure_id == end.c.id).scalar_subquery()
     return connection.execute(
         select(
             end.c.id,
@@ -82,23 +92,16 @@ def list_pairs(connection: Connection) -> Sequence[Any]:
             end.c.parent_id,
             end.c.adsorbate,
             tables.slabs.c.alloy,
+            tables.slabs.c.facet,
+            _models.c.settings.label("method"),
             failed.label("failed_check"),
         )
         .join_from(end, start, start.c.id == end.c.parent_id)
         .join(tables.slabs, tables.slabs.c.id == end.c.slab_id)
-        .where(end.c.stage == "relaxed", start.c.stage == "initial")
+        .outerjoin(_models, _models.c.id == end.c.model_id)
+        .where(end.c.stage == "relaxed", end.c.origin == "ingested", start.c.stage == "initial")
         .order_by(end.c.key)
     ).all()
-
-
-def load_final_forces(connection: Connection, ids: Sequence[int]) -> dict[int, bytes]:
-    """The forces on relaxed structures under the method that relaxed them, where known."""
-    energies, structures = tables.energies, tables.structures
-    statement = select(structures.c.id, energies.c.forces).join_from(
-        structures, energies, energies.c.structure_id == structures.c.id
-    )
-    own = (energies.c.model_id == structures.c.model_id) & energies.c.forces.is_not(None)
-    return dict(connection.execute(statement.where(own, structures.c.id.in_(ids))).all())
 
 
 def add_training_pairs(connection: Connection, model: StoredModel, pairs: Sequence[Values]) -> None:

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -39,13 +40,11 @@ _ARROW_TYPES = {Integer: pa.int64(), Double: pa.float64(), Boolean: pa.bool_(), 
 def views() -> dict[str, str]:
     """Each view's SQL by its name. A view reads `raw.TABLE` and other views as `main.VIEW`."""
     folder = files("storehouse.sql")
-    return {
-        f.name.removesuffix(".sql"): f.read_text("utf-8") for f in folder.iterdir() if f.name.endswith(".sql")
-    }
+    return {f.name.removesuffix(".sql"): f.read_text("utf-8") for f in folder.iterdir() if f.name.endswith(".sql")}
 
 
-def run_query(database: Database, sql: str) -> pa.Table:
-    """`sql` is one SELECT, or the name of a view or table."""
+def run_query(database: Database, sql: str, values: dict[str, Any] | None = None) -> pa.Table:
+    """`sql` is one SELECT, or the name of a view or table. `values` fill its `$name` parameters."""
     name = sql.strip().rstrip(";").lower()
     if re.fullmatch(r"\w+", name):
         if name not in views() and name not in tables.metadata.tables:
@@ -55,10 +54,10 @@ def run_query(database: Database, sql: str) -> pa.Table:
         try:
             statements = duck.extract_statements(sql)
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                raise QueryError("A query is a single SELECT; it cannot change the store.")
+                raise QueryError("A query is a single SELECT, and a PIVOT must list its values with IN.")
             _load(duck, database, sql)
             duck.execute("SET search_path = 'main,raw'; SET lock_configuration = true")
-            return duck.sql(statements[0]).to_arrow_table()
+            return duck.sql(sql, params=values).to_arrow_table()
         except duckdb.Error as error:
             raise QueryError(str(error)) from error
 
@@ -72,9 +71,7 @@ def matching_ids(database: Database, condition: str) -> set[int]:
 def _load(duck: duckdb.DuckDBPyConnection, database: Database, sql: str) -> None:
     """Define every table and view, so that all can be listed, but fill only those that `sql` may reach."""
     words = set(re.findall(r"\w+", sql.lower()))
-    needed = {
-        name for name in words if name in tables.metadata.tables and (name not in views() or "raw" in words)
-    }
+    needed = {name for name in words if name in tables.metadata.tables and (name not in views() or "raw" in words)}
     for view in _in_dependency_order(words & views().keys()):
         needed.update(re.findall(r"\braw\.(\w+)", views()[view]))
     if words & {"query", "query_table"}:  # these take a table's name from an expression

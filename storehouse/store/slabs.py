@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, Row, exists, func, select, update
 
 from storehouse.geometry.structures import Structure
 from storehouse.hashing import content_key
-from storehouse.records import Site
+from storehouse.records import Site, SlabFacts
 from storehouse.store import tables
 from storehouse.store.codec import decode_vectors, encode_geometry, structure_key
 from storehouse.store.rows import chunked, find_or_insert
 
 _slabs = tables.slabs
+_IS_INGESTED_RESULT = (tables.structures.c.stage == "relaxed") & (tables.structures.c.origin == "ingested")
 
 
 def slabs_with_formula(connection: Connection, formula: str) -> Sequence[Row[Any]]:
@@ -25,37 +26,50 @@ def slab_arrays(row: Row[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.frombuffer(row.numbers, "u1").copy(), decode_vectors(row.positions), decode_vectors(row.cell)
 
 
-def add_slab(connection: Connection, slab: Structure, area: float, facet: str | None, job_id: int) -> int:
+def add_slab(connection: Connection, slab: Structure, area: float, facts: SlabFacts, job_id: int) -> int:
     row = {
         "key": structure_key(slab),
         "formula": slab.formula,
-        "alloy": slab.reduced_formula,
-        "facet": facet,
+        "alloy": facts.alloy or slab.reduced_formula,
+        "facet": facts.facet,
+        "termination": facts.termination,
+        "prototype": facts.prototype,
+        "lattice_a": facts.a,
+        "lattice_c": facts.c,
         "area": area,
         "job_id": job_id,
     }
     return find_or_insert(connection, _slabs, [row | encode_geometry(slab)])[0]
 
 
-def fill_in_facet(connection: Connection, slab_id: int, facet: str) -> None:
-    connection.execute(
-        update(_slabs).where(_slabs.c.id == slab_id, _slabs.c.facet.is_(None)).values(facet=facet)
+def fill_in(connection: Connection, slab_id: int, facts: SlabFacts) -> None:
+    """Name the facet and termination of a slab that lacked them."""
+    names = {name: func.coalesce(_slabs.c[name], getattr(facts, name)) for name in ("facet", "termination")}
+    connection.execute(update(_slabs).where(_slabs.c.id == slab_id).values(names))
+
+
+def ingested_lattices(connection: Connection) -> Sequence[Any]:
+    """Alloy, a and c of the ordered slabs that were ingested relaxed."""
+    relaxed = exists().where(tables.structures.c.slab_id == _slabs.c.id, _IS_INGESTED_RESULT)
+    statement = select(_slabs.c.alloy, _slabs.c.lattice_a, _slabs.c.lattice_c).where(
+        _slabs.c.prototype.is_not(None), relaxed
     )
+    return connection.execute(statement.order_by(_slabs.c.id)).all()
 
 
-def site_ids(
-    connection: Connection, places: Sequence[tuple[int | None, Site | None]], job_id: int
-) -> list[int | None]:
+def ingested_bulks(connection: Connection) -> Sequence[Any]:
+    statement = select(tables.structures).where(tables.structures.c.kind == "bulk", _IS_INGESTED_RESULT)
+    return connection.execute(statement.order_by(tables.structures.c.id)).all()
+
+
+def site_ids(connection: Connection, places: Sequence[tuple[int | None, Site | None]], job_id: int) -> list[int | None]:
     """The row of each (slab id, site); None where either is."""
     distinct = list(dict.fromkeys((slab_id, site) for slab_id, site in places if slab_id and site))
     slab_keys: dict[int, str] = {}
     for chunk in chunked({slab_id for slab_id, _ in distinct}):
-        slab_keys.update(
-            connection.execute(select(_slabs.c.id, _slabs.c.key).where(_slabs.c.id.in_(chunk))).all()
-        )
+        slab_keys.update(connection.execute(select(_slabs.c.id, _slabs.c.key).where(_slabs.c.id.in_(chunk))).all())
     rows = [
-        {"key": content_key(slab_keys[slab_id], site.label), "slab_id": slab_id, "job_id": job_id}
-        | site._asdict()
+        {"key": content_key(slab_keys[slab_id], site.label), "slab_id": slab_id, "job_id": job_id} | site._asdict()
         for slab_id, site in distinct
     ]
     ids: dict[Any, int] = dict(zip(distinct, find_or_insert(connection, tables.sites, rows), strict=True))

@@ -19,8 +19,7 @@ def read_status(connection: Connection, shipped_key: str) -> dict[str, int]:
     counts["failures"] = rows(tables.failures)
     counts["published reactions"] = rows(tables.reactions)
     counts |= {
-        table.name: rows(table)
-        for table in (tables.slabs, tables.sites, tables.energies, tables.models, tables.jobs)
+        table.name: rows(table) for table in (tables.slabs, tables.sites, tables.energies, tables.models, tables.jobs)
     }
 
     running = connection.execute(select(tables.jobs).where(tables.jobs.c.state == "running")).all()
@@ -35,9 +34,7 @@ def _pending(connection: Connection, shipped_key: str, starts: int) -> dict[str,
     bridges = select(models.c.id, models.c.key, model_name(models.c.id)).where(models.c.kind == "bridge")
     pending = {f"pending for {SHIPPED}": starts}
     for model_id, key, name in connection.execute(bridges).all():
-        own = connection.execute(
-            select(tasks).where(tasks.c.model_id == model_id, tasks.c.kind == "generate")
-        )
+        own = connection.execute(select(tasks).where(tasks.c.model_id == model_id, tasks.c.kind == "generate"))
         task = next((task for task in own.all() if not task.settings), None)
         left = starts if task is None else work.count(connection, work.starts_without_result(task.id))
         pending[f"pending for {SHIPPED if key == shipped_key else name}"] = left

@@ -91,11 +91,22 @@ def add_total_energies(
 
 
 def load_rows(connection: Connection, ids: Sequence[int]) -> list[Row[Any]]:
-    """Whole rows, in the order of `ids`."""
+    """Whole rows, with facts of their slab and site, in the order of `ids`."""
+    slabs, sites = tables.slabs, tables.sites
+    joined = (
+        select(
+            _structures,
+            slabs.c.alloy,
+            slabs.c.facet,
+            slabs.c.prototype,
+            slabs.c.key.label("slab_key"),
+            sites.c.label.label("site"),
+        )
+        .outerjoin(slabs, slabs.c.id == _structures.c.slab_id)
+        .outerjoin(sites, sites.c.id == _structures.c.site_id)
+    )
     found = {
-        row.id: row
-        for chunk in chunked(ids)
-        for row in connection.execute(select(_structures).where(_structures.c.id.in_(chunk)))
+        row.id: row for chunk in chunked(ids) for row in connection.execute(joined.where(_structures.c.id.in_(chunk)))
     }
     return [found[structure_id] for structure_id in ids]
 
@@ -151,9 +162,12 @@ def _stored_frame(row: Row[Any]) -> StoredFrame:
         "model": row.model,
         "flagged": bool(row.flagged),
     }
-    return StoredFrame(
-        frame, {name: value for name, value in labels.items() if value is not None}, row.parent_info
-    )
+    return StoredFrame(frame, {name: value for name, value in labels.items() if value is not None}, row.parent_info)
+
+
+def add_relaxation(connection: Connection, structure_id: int, converged: bool, force_calls: int, rule: str) -> None:
+    row = {"structure_id": structure_id, "converged": converged, "force_calls": force_calls, "rule": rule}
+    append(connection, tables.relaxations, [row])
 
 
 def structure_ids(connection: Connection, stage: str | None) -> list[int]:

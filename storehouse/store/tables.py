@@ -119,6 +119,11 @@ slabs = _keyed(
     _required("formula", Text),
     _required("alloy", Text),
     Column("facet", Text),
+    Column("termination", Text),
+    # Set for the plain 2x2 (111) slab of an ordered fcc alloy.
+    Column("prototype", Text),
+    Column("lattice_a", Double),
+    Column("lattice_c", Double),
     _required("area", Double),
     _link("job_id", "jobs"),
     *_geometry(),
@@ -180,11 +185,31 @@ energies = _keyed(
     _link("model_id", "models"),
     _required("kind", Text),
     _required("energy", Double),
+    Column("uncertainty", Double),  # one standard deviation
+    _required("extrapolated", Boolean, default=False),
     _link("job_id", "jobs", index=True),
     Column("forces", LargeBinary),
     Column("results", Text),
     _one_of("kind", ("total", "adsorption")),
     Index(None, "structure_id", "model_id"),
+)
+
+# The total energies that an adsorption energy is the sum of.
+energy_terms = Table(
+    "energy_terms",
+    metadata,
+    _link("energy_id", "energies", primary_key=True),
+    _link("term_id", "energies", primary_key=True),
+    _required("coefficient", Double),
+)
+
+relaxations = Table(
+    "relaxations",
+    metadata,
+    _link("structure_id", "structures", primary_key=True),
+    _required("converged", Boolean),
+    _required("force_calls", Integer),
+    _required("rule", Text),
 )
 
 verdicts = Table(
@@ -198,11 +223,14 @@ verdicts = Table(
 
 reactions = _keyed(
     "reactions",
-    _link("publication_id", "publications"),
+    _link("publication_id", "publications", nullable=True),
     _link("model_id", "models"),
     Column("surface", Text),
     Column("facet", Text),
     _required("equation", Text),
+    # Set where the energy is that of one adsorbate against the hub's gases, and so compares with computed ones.
+    Column("alloy", Text),
+    Column("adsorbate", Text),
     Column("site", Text),
     Column("energy", Double),
     Column("activation_energy", Double),

@@ -84,7 +84,5 @@ def _back_up(path: Path, revision: str) -> Path:
             source.backup(target)
     except sqlite3.Error as error:
         partial.unlink(missing_ok=True)
-        raise StoreError(
-            f"{path} needs migrating, but the backup {backup} cannot be written: {error}."
-        ) from error
+        raise StoreError(f"{path} needs migrating, but the backup {backup} cannot be written: {error}.") from error
     return partial.rename(backup)

@@ -24,9 +24,7 @@ class Task:
     key: str
 
 
-def add_task(
-    connection: Connection, kind: str, model: StoredModel, settings: dict[str, Any], job_id: int
-) -> Task:
+def add_task(connection: Connection, kind: str, model: StoredModel, settings: dict[str, Any], job_id: int) -> Task:
     key = content_key(kind, model.key, settings)
     row = {"key": key, "kind": kind, "model_id": model.id, "settings": settings, "job_id": job_id}
     return Task(find_or_insert(connection, tables.tasks, [row])[0], key)
@@ -45,9 +43,7 @@ def count(connection: Connection, inputs: Select[Any]) -> int:
     return connection.scalar(select(func.count()).select_from(inputs.subquery())) or 0
 
 
-def claim(
-    connection: Connection, task: Task, inputs: Select[Any], job_id: int, after: int, limit: int
-) -> list[int]:
+def claim(connection: Connection, task: Task, inputs: Select[Any], job_id: int, after: int, limit: int) -> list[int]:
     """Lease up to `limit` of `inputs` whose ids follow `after`."""
     connection.execute(delete(_claims).where(_claims.c.expires_at < now()))
     unclaimed = ~exists().where(_claims.c.structure_id == _structures.c.id, _claims.c.task_id == task.id)

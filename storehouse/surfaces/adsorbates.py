@@ -10,7 +10,7 @@ from storehouse.geometry.checks import BONDED
 from storehouse.geometry.lattice import distance_matrix
 from storehouse.geometry.structures import Structure
 
-_LEADING = "CNOS"
+_BINDING_RANK = {"C": 0, "N": 1, "O": 2, "S": 3, "H": 5}
 _CUSTOMARY = {"OH2": "H2O", "SH2": "H2S", "COO": "CO2", "OO": "O2", "NN": "N2", "NOO": "NO2", "HH": "H2"}
 
 
@@ -24,6 +24,11 @@ def name_adsorbate(adsorbate: Structure, height: np.ndarray) -> str:
     return _name(tuple(lowest_first.numbers.tolist()), bonded.tobytes())
 
 
+def binding_rank(symbol: str) -> int:
+    """Low for the elements that an adsorbate usually binds through, and is named from."""
+    return _BINDING_RANK.get(symbol, 4)
+
+
 def piece_count(name: str) -> int:
     return name.count("+") + 1
 
@@ -34,22 +39,16 @@ def _name(numbers: tuple[int, ...], bonds: bytes) -> str:
     bonded = np.frombuffer(bonds, dtype=bool).reshape(len(symbols), -1)
     unnamed = set(range(len(symbols)))
 
-    def rank(atom: int) -> tuple[bool, int, int]:
-        symbol = symbols[atom]
-        return symbol == "H", _LEADING.index(symbol) if symbol in set(_LEADING) else len(_LEADING), atom
-
     def spell(atom: int) -> str:
         attached = [other for other in np.flatnonzero(bonded[atom]).tolist() if other in unnamed]
         unnamed.difference_update(attached)
         hydrogens = Counter(symbols[other] for other in attached)["H"]
-        branches = sorted(
-            (spell(other) for other in attached if symbols[other] != "H"), key=lambda b: (len(b), b)
-        )
+        branches = sorted((spell(other) for other in attached if symbols[other] != "H"), key=lambda b: (len(b), b))
         return symbols[atom] + "H" * (hydrogens > 0) + str(hydrogens) * (hydrogens > 1) + "".join(branches)
 
     pieces = []
     while unnamed:
-        first = min(unnamed, key=rank)
+        first = min(unnamed, key=lambda atom: (binding_rank(symbols[atom]), atom))
         unnamed.remove(first)
         piece = spell(first)
         pieces.append(_CUSTOMARY.get(piece, piece))

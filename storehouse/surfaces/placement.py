@@ -1,12 +1,15 @@
-"""Rebuild the start of a relaxation of which only the end was kept."""
+"""Put an adsorbate on a site: for a new start, or to rebuild one of which only the end was kept."""
 
 import numpy as np
 from ase.data import covalent_radii
 
-from storehouse.geometry.adsorbates import arms, turn
+from storehouse.geometry.adsorbates import arms, upright
+from storehouse.geometry.checks import BONDED
 from storehouse.geometry.lattice import minimum_image
 from storehouse.geometry.layout import Layout
+from storehouse.geometry.matching import Sheet
 from storehouse.geometry.structures import Batch, Structure
+from storehouse.surfaces.molecules import Molecule
 from storehouse.surfaces.sites import Occupancy
 
 LEAST_HEIGHT = 0.8  # Å, for a small atom over a wide hollow
@@ -20,9 +23,31 @@ def height_over_site(site: np.ndarray, bonds: np.ndarray, normal: np.ndarray) ->
     return float(max((rise + np.sqrt(np.maximum(bonds**2 - lateral_squared, 0))).max(), LEAST_HEIGHT))
 
 
-def rebuild_start(
-    relaxed: Structure, layout: Layout, occupancy: Occupancy, to_clean: np.ndarray
-) -> Structure:
+def place(
+    slab: Structure, site_atoms: np.ndarray, site: np.ndarray, normal: np.ndarray, molecule: Molecule
+) -> np.ndarray:
+    """The molecule's positions over the site whose atoms are at `site` (atoms, 3)."""
+    own, others = covalent_radii[molecule.numbers], covalent_radii[slab.numbers]
+    height = height_over_site(site, own[0] + others[site_atoms], normal)
+    positions = site.mean(axis=0) + normal * height + molecule.arms
+
+    # A molecule that lies flat, or stands by a step, is lifted until none of its atoms presses into the slab.
+    apart = minimum_image(positions[:, None] - slab.positions, slab)
+    rise = apart @ normal
+    room = (0.9 * (own[:, None] + others)) ** 2 - ((apart**2).sum(axis=2) - rise**2)
+    pressing = rise**2 < room
+    return positions + normal * (np.sqrt(room[pressing]) - rise[pressing]).max(initial=0.0)
+
+
+def fits_in_cell(molecule: Molecule, sheet: Sheet) -> bool:
+    """Whether the molecule stays unbonded to its own periodic images."""
+    arms, radii = molecule.standing_on(sheet.frame[2]).arms, covalent_radii[molecule.numbers]
+    steps = np.array([[1, 0], [0, 1], [1, 1], [1, -1]]) @ sheet.frame[:2]
+    apart = np.linalg.norm(arms[:, None] - arms + steps[:, None, None], axis=-1)
+    return bool((apart > BONDED * (radii[:, None] + radii)).all())
+
+
+def rebuild_start(relaxed: Structure, layout: Layout, occupancy: Occupancy, to_clean: np.ndarray) -> Structure:
     """The clean slab with the adsorbate over the ideal point of the site where it ended.
 
     `layout` is that of `relaxed` alone; `to_clean` (slab atoms, 3) moves its slab onto the clean one.
@@ -33,20 +58,11 @@ def rebuild_start(
     moves[relaxed.fixed] = 0
     positions = relaxed.positions + moves
 
-    radii = covalent_radii[relaxed.numbers]
+    atoms = np.append(anchor, np.setdiff1d(np.flatnonzero(adsorbate), anchor))
+    molecule = Molecule("", relaxed.numbers[atoms], _stood_up(relaxed, layout)[atoms])
     site = relaxed.positions[anchor] + occupancy.vectors + moves[occupancy.atoms]
-    point = site.mean(axis=0) + normal * height_over_site(
-        site, radii[anchor] + radii[occupancy.atoms], normal
-    )
-    molecule = point + _stood_up(relaxed, layout)[adsorbate]
-
-    # A molecule that lies flat is lifted until none of its atoms presses into the slab.
-    apart = minimum_image(molecule[:, None] - positions[~adsorbate], relaxed)
-    rise = apart @ normal
-    room = (0.9 * (radii[adsorbate, None] + radii[~adsorbate])) ** 2 - ((apart**2).sum(axis=2) - rise**2)
-    pressing = (room > 0) & (rise**2 < room)
-    lift = (np.sqrt(room[pressing]) - rise[pressing]).max(initial=0.0)
-    positions[adsorbate] = molecule + lift * normal
+    within_slab = np.cumsum(~adsorbate)[occupancy.atoms] - 1
+    positions[atoms] = place(relaxed.moved_to(positions).subset(~adsorbate), within_slab, site, normal, molecule)
     positions[relaxed.fixed] = relaxed.positions[relaxed.fixed]
     return relaxed.moved_to(positions)
 
@@ -61,7 +77,4 @@ def _stood_up(relaxed: Structure, layout: Layout) -> np.ndarray:
     if is_hydride:
         bond = covalent_radii[relaxed.numbers[layout.anchor[0]]] + covalent_radii[1]
         reach[others] *= bond / np.linalg.norm(reach[others], axis=1, keepdims=True)
-    axis, normal = reach.sum(axis=0), layout.normal[0]
-    pivot = np.cross(axis, normal)
-    sine = np.linalg.norm(pivot)
-    return turn(reach, pivot / max(sine, 1e-12) * np.arctan2(sine, axis @ normal))
+    return upright(reach, reach.sum(axis=0), layout.normal[0])

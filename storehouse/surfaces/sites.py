@@ -10,56 +10,85 @@ from storehouse.geometry.adsorbates import anchor_atoms
 from storehouse.geometry.lattice import dot
 from storehouse.geometry.layout import Layout
 from storehouse.geometry.neighbours import nearest_neighbours
-from storehouse.geometry.structures import Batch
+from storehouse.geometry.structures import Batch, Structure
 from storehouse.records import Site
 
 OFF_CENTRE = 0.5  # Å beside the ideal point, past which the hub adds "-tilt"
 FARTHEST = 4.0  # Å from the slab, past which an adsorbate has no site
+CLOUD_RADIUS = 9.0  # Å within which atoms are looked at
 _KINDS = {1: "top", 2: "bridge", 3: "hollow", 4: "4fold"}
 # An atom is covered by one within this angle of the normal: 45° on (100), but 55° at a (211) step.
 _COVERED = np.cos(np.radians(50.5))
 # Two atoms form a bridge unless a third sees them at a wider angle, as on a square's diagonal.
 _WIDEST = np.cos(np.radians(80.0))
+_EVEN = 0.15  # Å
+_UNEVEN = 1.35  # Å by which the distances to one site's atoms may differ; more is a drop past a step
 _CLOUD, _NEAREST_EXPOSED = 26, 7
 
 
 @dataclass(frozen=True, eq=False)
 class Occupancy:
-    site: Site
-    atoms: np.ndarray  # the site's atoms, counted within the structure
-    vectors: np.ndarray  # (atoms, 3) from the binding atom to each of them
+    """A site as atoms, counted within their structure."""
+
+    atoms: np.ndarray
+    vectors: np.ndarray  # (atoms, 3) to each of them from the point that was asked about
+    beneath: int  # the nearest atom under the site, or -1
+    is_centred_on_it: bool
+    offset: float  # Å from that point to the site, seen from above
+
+    def name(self, structure: Structure, letters: dict[str, str]) -> Site:
+        symbols = [chemical_symbols[number] for number in structure.numbers[self.atoms].tolist()]
+        symbols.sort(key=letters.__getitem__)
+        kind = _KINDS[len(symbols)]
+        parts = [kind + "-tilt" * (self.offset > OFF_CENTRE), "_".join(letters[symbol] for symbol in symbols)]
+        if kind == "bridge" and self.beneath >= 0:
+            parts.append(letters[chemical_symbols[structure.numbers[self.beneath]]])
+        elif kind == "hollow":
+            parts.append("HCP" if self.is_centred_on_it else "FCC")
+        return Site("|".join(parts), kind, "_".join(symbols))
 
 
-def assign_sites(batch: Batch, layout: Layout) -> list[Occupancy | None]:
+def letters_of(slab: Structure) -> dict[str, str]:
+    """The hub's A, B, ... for a slab's elements."""
+    return {symbol: chr(ord("A") + rank) for rank, symbol in enumerate(slab.elements_by_share)}
+
+
+def occupied_sites(batch: Batch, layout: Layout) -> list[Occupancy | None]:
     """For each structure, the ideal site nearest to the binding atom as seen from above."""
     found: list[Occupancy | None] = [None] * len(batch)
     adsorbed = np.flatnonzero(layout.anchor >= 0)
-    cloud = nearest_neighbours(batch, anchor_atoms(batch, layout)[adsorbed], _CLOUD, 9.0, ~layout.adsorbate)
+    cloud = nearest_neighbours(batch, anchor_atoms(batch, layout)[adsorbed], _CLOUD, CLOUD_RADIUS, ~layout.adsorbate)
     for row, index in enumerate(adsorbed.tolist()):
-        if cloud.distances[row, 0] > FARTHEST:
-            continue
-        filled = int((cloud.distances[row] < 9.0).sum())
-        members, offset, beneath, is_above_it = _locate(cloud.vectors[row, :filled], layout.normal[index])
-        symbols = [chemical_symbols[number] for number in batch.numbers[cloud.atoms[row]].tolist()]
-        by_share = batch[index].subset(~layout.adsorbate[batch.span(index)]).elements_by_share
-        letters = {symbol: chr(ord("A") + rank) for rank, symbol in enumerate(by_share)}
-        elements = sorted((symbols[member] for member in members), key=letters.__getitem__)
-        kind = _KINDS[len(members)]
-        parts = [kind + "-tilt" * (offset > OFF_CENTRE), "_".join(letters[symbol] for symbol in elements)]
-        if kind == "bridge" and beneath >= 0:
-            parts.append(letters[symbols[beneath]])
-        elif kind == "hollow":
-            parts.append("HCP" if is_above_it else "FCC")
-        site = Site("|".join(parts), kind, "_".join(elements))
-        found[index] = Occupancy(
-            site, cloud.atoms[row, members] - batch.offsets[index], cloud.vectors[row, members]
-        )
+        if cloud.distances[row, 0] <= FARTHEST:
+            filled = int((cloud.distances[row] < CLOUD_RADIUS).sum())
+            atoms = cloud.atoms[row, :filled] - batch.offsets[index]
+            found[index] = locate_site(atoms, cloud.vectors[row, :filled], layout.normal[index])
     return found
 
 
+def assign_sites(batch: Batch, layout: Layout) -> list[Site | None]:
+    return [
+        found.name(structure, letters_of(structure.subset(~layout.adsorbate[batch.span(index)]))) if found else None
+        for index, (structure, found) in enumerate(zip(batch, occupied_sites(batch, layout), strict=True))
+    ]
+
+
+def locate_site(atoms: np.ndarray, vectors: np.ndarray, normal: np.ndarray) -> Occupancy:
+    """The site nearest to a point, given the `vectors` from it to the slab `atoms` around it."""
+    members, offset, beneath, is_centred = _locate(vectors, normal)
+    return Occupancy(atoms[members], vectors[members], int(atoms[beneath]) if beneath >= 0 else -1, is_centred, offset)
+
+
+def sites_around(vectors: np.ndarray, normal: np.ndarray) -> list[list[int]]:
+    """The sites that include the first atom of a cloud, as rows of `vectors`; none if that atom is covered."""
+    _, flat, exposed = _project(vectors, normal)
+    candidates = _candidates(flat, _nearest_exposed(flat, exposed, 2 * _NEAREST_EXPOSED)) if exposed[0] else []
+    return [[atom for atom in candidate if atom >= 0] for candidate in candidates if 0 in candidate]
+
+
 @njit(cache=True)
-def _locate(vectors: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, float, int, bool]:
-    """The nearest site's atoms, its lateral distance, the atom beneath, and whether that is dead centre."""
+def _project(vectors: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each atom's height, its position seen from above, and whether nothing covers it."""
     count = len(vectors)
     height, flat = np.empty(count), np.empty((count, 3))
     for i in range(count):
@@ -72,28 +101,46 @@ def _locate(vectors: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, float,
             rise = height[j] - height[i]
             if rise > _COVERED * np.sqrt(rise * rise + _product(flat, i, j, j)):
                 exposed[i] = False
+    return height, flat, exposed
 
-    near = np.empty(min(_NEAREST_EXPOSED, exposed.sum()), dtype=np.int64)
+
+@njit(cache=True)
+def _nearest_exposed(flat: np.ndarray, exposed: np.ndarray, most: int) -> np.ndarray:
+    near = np.empty(min(most, exposed.sum()), dtype=np.int64)
     unused = exposed.copy()
     for slot in range(len(near)):
         best = -1
-        for i in range(count):
+        for i in range(len(flat)):
             if unused[i] and (best < 0 or dot(flat[i], flat[i]) < dot(flat[best], flat[best])):
                 best = i
         near[slot], unused[best] = best, False
+    return near
 
+
+@njit(cache=True)
+def _locate(vectors: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, float, int, bool]:
+    """The nearest site's atoms, its lateral distance, the atom beneath, and whether that is dead centre."""
+    height, flat, exposed = _project(vectors, normal)
+    near, count = _nearest_exposed(flat, exposed, _NEAREST_EXPOSED), len(vectors)
     members, offset = near[:1], np.inf
+    closest = np.sqrt(min([dot(vectors[atom], vectors[atom]) for atom in near]))
     point = np.zeros(4)  # the site's lateral position, then its height
     for candidate in _candidates(flat, near):
         size = 4 - candidate.count(-1)
         centre, atoms = np.zeros(4), np.empty(size, dtype=np.int64)
+        nearest, farthest = np.inf, 0.0
         for k in range(size):
             atoms[k] = candidate[k]
+            distance = np.sqrt(dot(vectors[atoms[k]], vectors[atoms[k]]))
+            nearest, farthest = min(nearest, distance), max(farthest, distance)
             centre[3] += height[atoms[k]] / size
             for c in range(3):
                 centre[c] += flat[atoms[k], c] / size
-        if np.sqrt(dot(centre, centre)) < offset:
-            members, offset, point = atoms, np.sqrt(dot(centre, centre)), centre
+        # A hollow on a step's slope is not under its adsorbate, but all its atoms are equally near.
+        is_nested = size >= 3 and farthest < closest + _EVEN
+        aside = 0.0 if is_nested else np.sqrt(dot(centre, centre))
+        if (aside < offset or is_nested) and (size == 1 or farthest - nearest < _UNEVEN):
+            members, offset, point = atoms, aside, centre
 
     spacing = np.sqrt(_product(flat, members[0], members[-1], members[-1]))
     beneath, aside = -1, np.inf

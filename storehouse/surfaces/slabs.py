@@ -16,9 +16,7 @@ SAME_SLAB = 1.1  # Å: above any relaxation that keeps the stacking, below the 1
 def slab_sheet(batch: Batch, layout: Layout, index: int) -> Sheet:
     atoms = batch.span(index)
     slab = ~layout.adsorbate[atoms]
-    return Sheet.of(
-        batch[index].subset(slab), layout.axis[index], layout.normal[index], layout.height[atoms][slab]
-    )
+    return Sheet.of(batch[index].subset(slab), layout.axis[index], layout.normal[index], layout.height[atoms][slab])
 
 
 def is_same_slab(first: Sheet, second: Sheet) -> bool:
@@ -36,6 +34,12 @@ def highest_atoms(structure: Structure, height: np.ndarray, composition: Counter
         atoms = np.flatnonzero(structure.numbers == atomic_numbers[symbol])
         chosen[atoms[np.argsort(-height[atoms])[:count]]] = True
     return chosen
+
+
+def top_layer(sheet: Sheet) -> Structure:
+    """Of a close-packed slab."""
+    height = sheet.positions @ sheet.frame[2]
+    return sheet.as_structure().subset(height > height.max() - 1.2)
 
 
 def recognise_facet(sheet: Sheet) -> str | None:

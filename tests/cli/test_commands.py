@@ -35,9 +35,7 @@ def test_every_view_is_in_the_manual():
 
 def test_from_pairs_to_an_export(cli, tmp_path):
     assert "24 relaxed structures" in cli("ingest", "pairs", STARTS, RELAXED, "--method", "EMT").stdout
-    assert (
-        "--model mine" in cli("train", "bridge", "--name", "mine", "--from", "shipped", "--epochs", 2).stderr
-    )
+    assert "--model mine" in cli("train", "bridge", "--name", "mine", "--from", "shipped", "--epochs", 2).stderr
     assert "24 generated structures by mine" in cli("generate", "--pending", "--model", "mine").stdout
     assert "Nothing is pending" in cli("generate", "--pending", "--model", "mine").stdout
     status = {row["item"]: row["count"] for row in json.loads(cli("status", "--format", "json").stdout)}
@@ -46,11 +44,10 @@ def test_from_pairs_to_an_export(cli, tmp_path):
         "method",
         "bridge",
         "bridge",
+        "sites",
     ]
     tree = cli("why", 49).stdout
-    assert (
-        tree.index("structure 1: initial") < tree.index("starts.extxyz, entry 0") < tree.index("model: mine")
-    )
+    assert tree.index("structure 1: initial") < tree.index("starts.extxyz, entry 0") < tree.index("model: mine")
     cli("export", "out.traj", "--stage", "generated")
     assert (tmp_path / "out.traj").exists()
 
@@ -91,9 +88,7 @@ def test_output_formats_keep_text_as_text(cli, paired):
     ]
     assert "\\x1b[2J" in cli("query", sql).stdout
     parquet = cli("query", "structures", "--format", "parquet").stdout_bytes
-    assert (
-        pyarrow.parquet.read_table(io.BytesIO(parquet)).to_pylist() == paired.query("structures").to_pylist()
-    )
+    assert pyarrow.parquet.read_table(io.BytesIO(parquet)).to_pylist() == paired.query("structures").to_pylist()
 
 
 def test_the_demo_leaves_no_file_behind(cli, tmp_path):
@@ -113,8 +108,6 @@ def test_the_demo_leaves_no_file_behind(cli, tmp_path):
 def test_light_commands_import_nothing_heavy(paired, arguments, absent):
     script = f"from storehouse.cli.main import main; main({arguments}, standalone_mode=False)"
     script += "; import sys; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    ).stdout.split()
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "storehouse.api" in loaded
     assert not set(loaded) & (absent | {"torch", "pymatgen", "numba"})

@@ -86,8 +86,7 @@ def test_forces_are_the_slope_of_the_energy(model, atoms):
     at_random = np.random.default_rng(1).normal(0, 0.3, forces.shape)
     for direction in (along_forces, at_random):
         behind, ahead = (
-            model.evaluate(batch.moved_to(batch.positions + shift * direction)).energies[0]
-            for shift in (-step, step)
+            model.evaluate(batch.moved_to(batch.positions + shift * direction)).energies[0] for shift in (-step, step)
         )
         assert (behind - ahead) / (2 * step) == pytest.approx((forces * direction).sum(), rel=0.01, abs=0.005)
 

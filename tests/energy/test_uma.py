@@ -42,8 +42,7 @@ def test_the_identity_follows_the_weights_and_the_task_and_not_the_name(path, pr
 def test_the_task_reaches_the_network(path, task):
     water = molecule("H2O")
     chosen, default = (
-        load_energy_model(f"uma:{name}").evaluate(batch_of(water)).energies[0]
-        for name in (f"{path}@{task}", path)
+        load_energy_model(f"uma:{name}").evaluate(batch_of(water)).energies[0] for name in (f"{path}@{task}", path)
     )
     assert chosen == pytest.approx(uma_calculator(path, task).get_potential_energy(water), abs=1e-4)
     assert abs(chosen - default) > 0.01

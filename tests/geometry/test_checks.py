@@ -9,9 +9,7 @@ from tests.helpers import batch_of, disguised, laid_out, slab
 def failed(start, end):
     starts, layout = laid_out(start)
     ends = batch_of(end)
-    return {
-        verdict.check for verdict in check_structures(ends, find_layout(ends, layout.adsorbate), starts)[0]
-    }
+    return {verdict.check for verdict in check_structures(ends, find_layout(ends, layout.adsorbate), starts)[0]}
 
 
 @pytest.mark.parametrize(

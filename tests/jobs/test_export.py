@@ -3,6 +3,7 @@ from pathlib import Path
 import ase.io
 import numpy as np
 import pytest
+from ase.build import molecule
 from ase.constraints import FixAtoms, FixScaled
 
 from storehouse import InputError, Store
@@ -53,7 +54,21 @@ def test_selective_dynamics_hold_through_generation_and_export(store):
 
 
 def test_a_lossy_format_says_what_it_drops(paired):
-    assert "without their constraints and info keys and energies" in str(paired.export("out.cif"))
+    paired.ingest_structures(molecule("H2"), stage="relaxed")
+    report = str(paired.export("out.cif"))
+    for phrase in (
+        "48 lost or changed their constraints",
+        "48 lost or changed their info",
+        "24 lost or changed their energies",
+    ):
+        assert phrase in report
+
+
+def test_extxyz_says_when_it_turns_text_into_a_number(store):
+    atoms = slab("O")
+    atoms.info["run"] = "007"
+    store.ingest_structures(atoms, stage="initial")
+    assert list(store.export("out.extxyz").notes.values()) == [1]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +77,7 @@ def test_a_lossy_format_says_what_it_drops(paired):
         ("taken.xyz", {}, "already exists"),
         ("storehouse.db", {"force": True}, "the store itself"),
         ("POSCAR", {}, "put {id} in the name"),
+        ("out.db.gz", {}, "cannot compress"),
         ("out.docx", {}, "no file format"),
         ("out.xyz", {"where": "alloy = 'Au'"}, "No structure matches"),
     ],
@@ -77,6 +93,4 @@ def test_refusals_write_nothing(paired, tmp_path, out, options, message):
 def test_exported_starts_come_back_as_the_same_rows(paired):
     Path("out.extxyz").write_text("old")
     paired.export("out.extxyz", stage="initial", force=True)
-    assert paired.ingest_structures("out.extxyz", stage="initial").known.total() == len(
-        ase.io.read(STARTS, ":")
-    )
+    assert paired.ingest_structures("out.extxyz", stage="initial").known.total() == len(ase.io.read(STARTS, ":"))

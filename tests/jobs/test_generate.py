@@ -21,9 +21,9 @@ def test_each_start_is_generated_once_with_its_provenance(paired):
     sizes = table_sizes(paired.location)
     assert not paired.generate().added
     assert table_sizes(paired.location) == sizes
-    assert rows(
-        paired, "SELECT DISTINCT job_id, model LIKE 'shipped-%' FROM structures WHERE stage = 'generated'"
-    ) == [(report.job_id, True)]
+    assert rows(paired, "SELECT DISTINCT job_id, model LIKE 'shipped-%' FROM structures WHERE stage = 'generated'") == [
+        (report.job_id, True)
+    ]
     assert scalar(paired, "SELECT count(DISTINCT start_id) FROM generated_structures") == 24
 
 
@@ -32,6 +32,20 @@ def test_oxygen_on_platinum_gets_its_known_bond_length(store):
     store.generate()
     for atoms in store.structures(stage="generated"):
         assert np.sort(atoms.get_distances(12, range(12), mic=True))[:3] == pytest.approx(2.06, abs=0.06)
+
+
+def test_a_start_unlike_the_training_pairs_is_flagged(store):
+    loose = slab("O")
+    loose.set_constraint()
+    store.ingest_structures([slab("O"), loose, slab("CO", "ontop", height=1.9)], stage="initial")
+    store.generate()
+    assert rows(
+        store,
+        "SELECT structure_id, split(reason, 'trained on ')[2] FROM verdicts WHERE check_name = 'uncovered'",
+    ) == [
+        (5, "adsorbates on no fixed layer"),
+        (6, "CO"),
+    ]
 
 
 def test_samples_follow_the_seed_and_the_content_not_the_row(store):
@@ -54,14 +68,10 @@ def test_samples_follow_the_seed_and_the_content_not_the_row(store):
 
 def test_unusable_starts_are_recorded_and_do_not_stop_the_rest(store):
     overlapping = slab("O", "ontop", height=0.0)
-    store.ingest_structures(
-        [slab("F", metal="U"), molecule("CO"), bulk("Pt"), overlapping, slab("O")], stage="initial"
-    )
+    store.ingest_structures([slab("F", metal="U"), molecule("CO"), bulk("Pt"), overlapping, slab("O")], stage="initial")
     assert store.generate().added.total() == 1
     reasons = [reason for (reason,) in rows(store, "SELECT reason FROM failures")]
-    for reason, phrase in zip(
-        reasons, ["never saw F, U", "a molecule", "a bulk", "0.5 Å apart"], strict=True
-    ):
+    for reason, phrase in zip(reasons, ["never saw F, U", "a molecule", "a bulk", "0.5 Å apart"], strict=True):
         assert phrase in reason
     assert not store.generate().failed
     assert store.generate(retry_failed=True).failed.total() == 4
@@ -101,7 +111,8 @@ def test_running_out_of_memory_leaves_the_start_pending(store, sabotage):
 
 
 def test_a_claim_from_another_machine_holds_until_it_lapses(store):
-    store.demo()
+    store.ingest_structures(slab("O"), stage="initial")
+    store.generate()
     store.ingest_structures(slab("N"), stage="initial")
     raw(store.location, "UPDATE jobs SET state = 'running', host = 'elsewhere' WHERE id = 2")
     raw(
@@ -116,9 +127,7 @@ def test_a_claim_from_another_machine_holds_until_it_lapses(store):
 @pytest.mark.parametrize(("stop", "state"), [(signal.SIGKILL, "killed"), (signal.SIGINT, "interrupted")])
 def test_a_stopped_run_keeps_its_batches_and_the_same_command_finishes(store, stop, state):
     store.ingest_structures(many_starts(1500), stage="initial")
-    progress = (
-        "SELECT (SELECT count(*) FROM structures WHERE stage = 'generated'), (SELECT count(*) FROM claims)"
-    )
+    progress = "SELECT (SELECT count(*) FROM structures WHERE stage = 'generated'), (SELECT count(*) FROM claims)"
     with subprocess.Popen(
         [COMMAND, "generate", "--pending"],
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
@@ -129,9 +138,7 @@ def test_a_stopped_run_keeps_its_batches_and_the_same_command_finishes(store, st
     done, _ = raw(store.location, progress)[0]
     assert 0 < done < 1500
     assert store.generate().added.total() == 1500 - done
-    assert rows(store, "SELECT count(*), count(DISTINCT start_id) FROM generated_structures") == [
-        (1500, 1500)
-    ]
+    assert rows(store, "SELECT count(*), count(DISTINCT start_id) FROM generated_structures") == [(1500, 1500)]
     assert rows(store, "SELECT state FROM jobs WHERE kind = 'generate'") == [(state,), ("finished",)]
 
 

@@ -16,27 +16,25 @@ from hypothesis import strategies as st
 
 from storehouse import InputError, Store
 from storehouse.sources import reading
-from tests.helpers import RELAXED, STARTS, disguised, rows, scalar, slab, table_sizes
+from tests.helpers import RELAXED, STARTS, disguised, raw, rows, scalar, slab, table_sizes
+
+info_keys = st.text(min_size=1).filter(lambda key: not key.startswith("storehouse_"))
 
 
 @given(
     st.integers(0, 2**32),
-    st.dictionaries(st.text(min_size=1), st.text() | st.integers() | st.floats(allow_nan=False)),
+    st.dictionaries(info_keys, st.text() | st.integers() | st.floats(allow_nan=False)),
 )
 def test_what_goes_in_comes_out_bit_for_bit(seed, info):
     rng = np.random.default_rng(seed)
     count = int(rng.integers(2, 20))
     cell = np.diag(rng.uniform(3, 30, 3)) + rng.uniform(-1, 1, (3, 3))
-    atoms = Atoms(
-        rng.integers(1, 100, count), rng.normal(0, 5, (count, 3)), cell=cell, pbc=rng.random(3) < 0.7
-    )
+    atoms = Atoms(rng.integers(1, 100, count), rng.normal(0, 5, (count, 3)), cell=cell, pbc=rng.random(3) < 0.7)
     atoms.set_tags(rng.integers(0, 4, count))
     atoms.set_initial_magnetic_moments(rng.random(count))
     atoms.set_constraint([FixAtoms([count - 1]), FixBondLength(0, 1)])
     atoms.info = info | {"matrix": rng.random((2, 2))}
-    atoms.calc = SinglePointCalculator(
-        atoms, energy=rng.normal(), forces=rng.random((count, 3)), stress=rng.random(6)
-    )
+    atoms.calc = SinglePointCalculator(atoms, energy=rng.normal(), forces=rng.random((count, 3)), stress=rng.random(6))
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder) / "s.db", progress=False)
         store.ingest_structures(atoms, stage="relaxed", method="m")
@@ -185,3 +183,50 @@ def test_an_ase_database_keeps_its_keys(store):
     ase.db.connect("in.db").write(slab("O"), slabId=7, data={"note": "mine"})
     store.ingest_structures("in.db", stage="initial")
     assert next(store.structures()).info.items() >= {"slabId": 7, "note": "mine"}.items()
+
+
+def test_another_programs_database_is_not_touched(store):
+    raw("notes.db", "CREATE TABLE notes (text)")
+    before = Path("notes.db").read_bytes()
+    assert "not an ASE database" in str(store.ingest_structures("notes.db", stage="relaxed"))
+    assert Path("notes.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("stage", ["initial", "relaxed"])
+def test_an_input_that_grew_adds_only_its_new_frames(store, stage):
+    for frames in (":2", ":2", ":3"):
+        store.ingest_structures(ase.io.read(RELAXED, frames), stage=stage)
+    assert rows(store, "SELECT count(*), count(DISTINCT structure_id) FROM energies") == [(3, 3)]
+
+
+def test_frames_are_chosen_with_an_index_and_unrelaxed_ones_are_flagged(store):
+    first = ase.io.read(STARTS, 0)
+    first.calc = SinglePointCalculator(first, energy=9.0, forces=np.ones((13, 3)))
+    ase.io.write("run.traj", [first, ase.io.read(RELAXED, 0)])
+    assert store.ingest_pairs("run.traj@0", "run.traj@-1", method="EMT").added["relaxed structures"] == 1
+    assert store.ingest_structures("run.traj@:1", stage="relaxed").flagged == {"unrelaxed": 1}
+    assert "no frame 5" in str(store.ingest_structures("run.traj@5", stage="relaxed"))
+    with pytest.raises(InputError, match="the same frames"):
+        store.ingest_pairs("run.traj", "run.traj", method="EMT")
+
+
+@pytest.mark.parametrize("height", [5.2, 7.0])
+def test_an_atom_that_drifts_across_the_vacuum_is_still_the_adsorbate(store, height):
+    store.ingest_structures(slab("O", height=height, vacuum=5), stage="relaxed")
+    assert rows(store, "SELECT alloy, adsorbate, flags FROM structures") == [("Pt", "O", "desorbed")]
+
+
+def test_real_user_files(store, reference):
+    folder = reference / "user_files"
+    store.ingest_structures(*sorted(folder.glob("*.traj")), stage="relaxed")
+    dissociated, top, desorbed, hollow = store.query("structures").to_pylist()
+    assert "dissociated" in dissociated["flags"]
+    assert "desorbed" in desorbed["flags"]
+    # The last file was saved before its relaxation, with forces of over 2 eV/Å.
+    assert [(row["site_kind"], row["flags"]) for row in (top, hollow)] == [
+        ("top", None),
+        ("hollow", "unrelaxed"),
+    ]
+
+    store.ingest_pairs(folder / "vasp" / "POSCAR", folder / "vasp" / "OUTCAR.gz", method="VASP")
+    assert rows(store, "SELECT adsorbate, source_index FROM structures WHERE model = 'VASP'") == [("OH", 70)]

@@ -63,6 +63,14 @@ def test_fine_tuning_improves_on_its_parent_and_learns_new_elements(paired):
     assert "fine-tuned from" in str(paired.why(scalar(paired, "SELECT max(structure_id) FROM structures")))
 
 
+def test_a_fine_tune_is_never_validated_on_what_its_ancestors_trained_on(paired):
+    paired.train_bridge("first", where="adsorbate = 'H'", epochs=1, validation=0)
+    paired.train_bridge("second", parent="first", where="alloy = 'Cu'", epochs=1, validation=0)
+    paired.train_bridge("third", parent="second", epochs=1, validation=0.9)
+    validated = "FROM training_pairs WHERE role = 'validation'"
+    assert rows(paired, f"SELECT DISTINCT model, adsorbate, alloy = 'Cu' {validated}") == [("third", "O", False)]
+
+
 def test_the_paper_preset_trains_and_generates(store):
     store.ingest_pairs(ase.io.read(STARTS, ":3"), ase.io.read(RELAXED, ":3"), method="EMT")
     store.train_bridge("paper", preset="paper", epochs=1)
@@ -81,16 +89,14 @@ def test_bad_pairs_are_left_out_with_their_reason(store):
         (None,),
         ("flagged as desorbed",),
         ("fixed atoms moved",),
-        ("a force above 0.3 eV/Å remains",),
+        ("flagged as unrelaxed",),
     ]
 
 
 def test_the_split_ignores_the_seed_and_can_keep_alloys_whole(paired):
     for seed in (1, 2):
         paired.train_bridge(f"seed{seed}", epochs=1, validation=0.5, seed=seed)
-    assert rows(paired, "SELECT DISTINCT count(DISTINCT role) FROM training_pairs GROUP BY structure_id") == [
-        (1,)
-    ]
+    assert rows(paired, "SELECT DISTINCT count(DISTINCT role) FROM training_pairs GROUP BY structure_id") == [(1,)]
 
     alloys = Store("alloys.db", progress=False)
     for first, second in [(a, b) for a in (29, 46, 47, 78) for b in (29, 46, 47, 78)]:
@@ -103,9 +109,7 @@ def test_the_split_ignores_the_seed_and_can_keep_alloys_whole(paired):
 
 
 def test_a_condition_narrows_the_pairs(paired):
-    assert paired.train_bridge(where="adsorbate = 'H'", epochs=1, validation=0).training["adsorbates"] == {
-        "H": 12
-    }
+    assert paired.train_bridge(where="adsorbate = 'H'", epochs=1, validation=0).training["adsorbates"] == {"H": 12}
     with pytest.raises(InputError, match="no pairs"):
         paired.train_bridge(where="false")
 
@@ -117,3 +121,14 @@ def test_a_saved_model_is_the_same_model_in_another_store(paired):
     other.ingest_structures(STARTS, stage="initial")
     other.generate("mine.safetensors")
     assert scalar(other, "SELECT key FROM models") == key_of(paired, "mine")
+
+
+def test_dft_outranks_a_potential(paired):
+    starts, ends = ase.io.read(STARTS, ":2"), ase.io.read(RELAXED, ":2")
+    nickel = [slab("O", metal="Ni", height=height) for height in (1.3, 1.4, 1.5)]
+    paired.ingest_pairs(
+        starts + nickel, ends + [slab("O", metal="Ni", height=1.1)] * 3, method="cheap", approximate=True
+    )
+    record = paired.train_bridge(epochs=1, validation=0).training
+    assert record["left_out"]["DFT relaxed the same start"] == 2
+    assert set(record["coverage"]) - set(record["dft_coverage"]) == {"adsorbates on Ni"}

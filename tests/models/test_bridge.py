@@ -9,7 +9,7 @@ from ase.build import fcc100
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storehouse.models.files import SHIPPED_BRIDGE, shipped_bridge
+from storehouse.models.files import shipped, shipped_path
 from storehouse.models.loading import load_bridge, new_bridge
 from storehouse.models.settings import PRESETS
 from tests.helpers import batch_of, disguised, slab
@@ -34,7 +34,7 @@ STARTS = [
 
 @pytest.fixture(scope="module")
 def bridge():
-    return load_bridge(shipped_bridge())
+    return load_bridge(shipped("bridge"))
 
 
 def moves(bridge, *images, **options):
@@ -58,9 +58,7 @@ def test_a_mirrored_start_gives_the_mirrored_result(bridge):
 
 def test_a_supercell_gives_the_repeated_result(bridge):
     start = slab("O")
-    assert moves(bridge, start.repeat((2, 1, 1))) == pytest.approx(
-        np.tile(moves(bridge, start), (2, 1)), abs=1e-4
-    )
+    assert moves(bridge, start.repeat((2, 1, 1))) == pytest.approx(np.tile(moves(bridge, start), (2, 1)), abs=1e-4)
 
 
 @pytest.mark.parametrize("noise", [0.0, 1.0])
@@ -86,19 +84,15 @@ def test_fixed_atoms_keep_their_bits(preset, noise):
 
 def test_more_noise_spreads_the_samples_further(bridge):
     def spread(noise):
-        return (
-            moves(bridge, *[STARTS[0]] * 30, noise=noise, seeds=range(30)).reshape(30, -1).std(axis=0).mean()
-        )
+        return moves(bridge, *[STARTS[0]] * 30, noise=noise, seeds=range(30)).reshape(30, -1).std(axis=0).mean()
 
     assert spread(0.0) < 1e-6 < 1e-3 < spread(0.5) < spread(1.0)
 
 
 def test_the_shipped_weights_are_small():
-    assert SHIPPED_BRIDGE.stat().st_size <= 5_000_000
+    assert max(shipped_path(kind).stat().st_size for kind in ("bridge", "sites")) <= 5_000_000
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_agrees_with_the_cpu(bridge):
-    assert moves(load_bridge(shipped_bridge()).cuda(), *STARTS) == pytest.approx(
-        moves(bridge, *STARTS), abs=1e-3
-    )
+    assert moves(load_bridge(shipped("bridge")).cuda(), *STARTS) == pytest.approx(moves(bridge, *STARTS), abs=1e-3)

@@ -50,9 +50,7 @@ def cathub_file():
     for name, atoms in [*systems().items(), ("unused", molecule("N2"))]:
         atoms.calc = SinglePointCalculator(atoms, energy=ENERGIES.get(name, 0.0))
         ids[name] = database.get(database.write(atoms)).unique_id
-    links = ", ".join(
-        f"('{name}', 0.0, '{ids[name]}', {reaction})" for name in ENERGIES for reaction in (1, 2)
-    )
+    links = ", ".join(f"('{name}', 0.0, '{ids[name]}', {reaction})" for name in ENERGIES for reaction in (1, 2))
     shared = "NULL, 'QE', 'RPBE', 'Mine2020'"
     for statement in (
         "CREATE TABLE publication (pub_id, title, authors, journal, volume, pages, year, doi)",
@@ -95,16 +93,14 @@ def test_every_row_of_a_cathub_file_is_stored_or_counted(store, cathub_file):
 def test_the_start_is_rebuilt_from_the_clean_slab_and_the_site(store, inline):
     Path("Mine_adsorption.json").write_text(json.dumps(catbench_json(inline)))
     store.ingest_catalysis_hub("Mine_adsorption.json")
-    assert rows(
-        store, "SELECT publication, surface, facet, equation, site, energy FROM published_reactions"
-    ) == [("Mine", "Pt", "111", "H2O(g) - 0.5H2(g) + * -> OH*", "top|A", 0.5)]
+    assert rows(store, "SELECT publication, surface, facet, equation, site, energy FROM published_reactions") == [
+        ("Mine", "Pt", "111", "H2O(g) - 0.5H2(g) + * -> OH*", "top|A", 0.5)
+    ]
     assert scalar(store, "SELECT count(*) FROM slabs") == 1
 
     (start,) = store.structures(where="origin = 'rebuilt'")
     assert start.positions[:12] == pytest.approx(slab("OH", "ontop", height=2.2).positions[:12], abs=1e-6)
-    assert start.positions[12:] - start.positions[8] == pytest.approx(
-        np.array([[0, 0, 2.02], [0, 0, 2.99]]), abs=1e-6
-    )
+    assert start.positions[12:] - start.positions[8] == pytest.approx(np.array([[0, 0, 2.02], [0, 0, 2.99]]), abs=1e-6)
     lineage = str(store.why(scalar(store, "SELECT structure_id FROM published_reactions")))
     for phrase in ("rebuilt from the clean slab", "CC BY 4.0", "-1 star: structure", "+0.5 H2gas: structure"):
         assert phrase in lineage
@@ -112,10 +108,16 @@ def test_the_start_is_rebuilt_from_the_clean_slab_and_the_site(store, inline):
 
 def test_a_renamed_copy_adds_nothing(store):
     text = json.dumps(catbench_json())
-    for name in ("Mine.json", "Mine (1).json"):
-        Path(name).write_text(text)
+    for name, content in (("Mine.json", text.encode()), ("Mine (1).json.gz", gzip.compress(text.encode()))):
+        Path(name).write_bytes(content)
         store.ingest_catalysis_hub(name)
     assert scalar(store, "SELECT count(*) FROM published_reactions") == 1
+
+
+@pytest.mark.parametrize("value", ["NaN", "Infinity"])
+def test_an_energy_that_is_no_number_skips_its_reaction(store, value):
+    Path("Mine.json").write_text(json.dumps(catbench_json()).replace("-110.0", value))
+    assert "not a finite number" in str(store.ingest_catalysis_hub("Mine.json"))
 
 
 def test_broken_entries_and_wrong_files_are_named(store):
@@ -201,11 +203,6 @@ def test_the_real_files_load_with_every_reaction(store, reference):
         ("PengRole2020", 196, 196),
         ("TangRevised2018", 55, 54),
     ]
-    assert (
-        scalar(store, "SELECT count(*) FROM structures WHERE stage = 'relaxed' AND source LIKE '%.db'")
-        == 560 + 66
-    )
-    moved_site = (
-        "FROM structures a JOIN structures b ON a.parent_id = b.structure_id WHERE a.site_kind != b.site_kind"
-    )
+    assert scalar(store, "SELECT count(*) FROM structures WHERE stage = 'relaxed' AND source LIKE '%.db'") == 560 + 66
+    moved_site = "FROM structures a JOIN structures b ON a.parent_id = b.structure_id WHERE a.site_kind != b.site_kind"
     assert scalar(store, f"SELECT count(*) {moved_site}") <= 0.02 * report.added["rebuilt starts"]

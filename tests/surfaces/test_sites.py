@@ -12,7 +12,7 @@ from tests.helpers import batch_of, disguised, laid_out, slab
 
 
 def labels(*images):
-    return [found and found.site.label for found in assign_sites(*laid_out(*images))]
+    return [found and found.label for found in assign_sites(*laid_out(*images))]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_letters_follow_the_share_of_each_element():
     atoms = slab("O")
     atoms.numbers[[0, 4, 8]] = 28
     (found,) = assign_sites(*laid_out(atoms))
-    assert found.site == ("hollow|A_A_B|FCC", "hollow", "Pt_Pt_Ni")
+    assert found == ("hollow|A_A_B|FCC", "hollow", "Pt_Pt_Ni")
 
 
 def test_off_centre_and_distant_adsorbates():
@@ -70,7 +70,5 @@ def test_adsorbates_are_named_by_their_bonds(symbols, positions, expected):
 def test_labels_agree_with_the_hubs(reference):
     images = ase.io.read(reference / "mamun" / "adsorbates_relaxed.extxyz", ":")
     published = [f"{a.info['site']}|{a.info['site_type']}".replace(a[0].symbol + "_", "A_") for a in images]
-    published = [
-        re.sub(rf"(?<=[|_]){a[0].symbol}(?=\||$)", "A", p) for a, p in zip(images, published, strict=True)
-    ]
+    published = [re.sub(rf"(?<=[|_]){a[0].symbol}(?=\||$)", "A", p) for a, p in zip(images, published, strict=True)]
     assert np.mean(np.array(labels(*images)) == published) > 0.98

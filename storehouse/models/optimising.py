@@ -1,16 +1,14 @@
-"""Muon: momentum, orthogonalised, for weight matrices.
-
-PyTorch's own works in bfloat16, one matrix at a time, which on a CPU costs more than the network.
-"""
+"""How the networks descend: Muon for weight matrices, AdamW for the rest."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _MOMENTUM = 0.95
+_WARM_UP = 0.03  # share of a run
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
@@ -26,6 +24,8 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
+    """Orthogonalised momentum. PyTorch's own works in bfloat16, which on a CPU costs more than the network."""
+
     def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
 
@@ -43,3 +43,25 @@ class Muon(torch.optim.Optimizer):
                 rate = group["lr"] * 0.2 * max(shape) ** 0.5
                 for (matrix, _), update in zip(members, updates, strict=True):
                     matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=rate)
+
+
+def optimisers_for(
+    network: nn.Module, matrices: list[nn.Parameter], rate: float, decay: float
+) -> list[torch.optim.Optimizer]:
+    others = [p for p in network.parameters() if all(p is not matrix for matrix in matrices)]
+    adam = torch.optim.AdamW(others, lr=rate, weight_decay=decay, fused=True)
+    return [adam, Muon(matrices, rate, decay)] if matrices else [adam]
+
+
+def one_cycle(progress: float) -> float:
+    """The share of the top learning rate: a short ramp up, then a line down to zero."""
+    return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+
+def descend(network: nn.Module, optimisers: list[torch.optim.Optimizer], loss: Tensor, rate: float) -> None:
+    network.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.step()

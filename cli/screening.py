@@ -1,0 +1,152 @@
+"""Commands that build starts, score them and rank the results."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from storehouse.api import Store
+from storehouse.cli.options import Command, device_option, with_store
+from storehouse.cli.output import FORMATS, finish_job, print_table, printable, say
+from storehouse.vocabulary import SITES
+
+if TYPE_CHECKING:
+    from storehouse.jobs.screen import Screen
+
+
+def _names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+
+def _facets(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    """Commas also stand between the indices of one facet, as in (1,1,1)."""
+    facet = r"\([^)]*\)|(?<![\d-])-?\d\s*,\s*-?\d\s*,\s*-?\d(?!\d)|[^,\s][^,]*"
+    return [found for value in values for found in re.findall(facet, value)]
+
+
+def _size(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", value)):
+        raise click.BadParameter("give two numbers, such as 2x2")
+    return int(match[1]), int(match[2])
+
+
+_SURFACE_OPTIONS = (
+    click.option("--elements", multiple=True, callback=_names, help="Every A1, L12 and L10 of these metals: Pt,Pd,Au."),
+    click.option("--alloys", multiple=True, callback=_names, help="Just these: Pt,Pt3Ni,PtAu."),
+    click.option("--bulk", type=click.Path(), help="Your own bulk crystal."),
+    click.option("--slab", type=click.Path(), help="Your own clean slab, used as it is."),
+    click.option(
+        "--facets",
+        multiple=True,
+        default=["111"],
+        callback=_facets,
+        help="Such as 111,100,211.  [default: 111]",
+    ),
+    click.option(
+        "--adsorbates",
+        multiple=True,
+        default=["O,OH"],
+        callback=_names,
+        help="Names, or files such as co2.xyz@C.  [default: O,OH]",
+    ),
+    click.option("--skin", metavar="ELEMENT", help="Replace the top layer."),
+    click.option(
+        "--size",
+        metavar="NxM",
+        callback=_size,
+        help="Surface cells.  [default: 5 Å or more; 2x2 on fcc(111)]",
+    ),
+    click.option("--layers", default=3, show_default=True),
+    click.option("--fixed-layers", type=int, help="From the bottom.  [default: all but one]"),
+    click.option("--vacuum", default=20.0, show_default=True, help="Å, on both sides together."),
+)
+_model_option = click.option(
+    "--model",
+    default=SITES,
+    show_default=True,
+    help="A trained energy model, a DFT method, emt, chgnet, mace:..., uma:... or ase:module:factory.",
+)
+
+
+def _surface_options(command: Command) -> Command:
+    for option in reversed(_SURFACE_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.command("enumerate")
+@_surface_options
+@with_store
+def enumerate_starts(store: Store, **options: Any) -> None:
+    """Build slabs, and a start for each adsorbate on each distinct site.
+
+    \b
+    Example:
+      storehouse enumerate --alloys Pt,Pt3Ni --facets 111,211 --adsorbates O,OH
+    """
+    report = store.enumerate(**options)
+    say(report, "storehouse generate --pending")
+    if report.failed:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.option(
+    "--pending",
+    is_flag=True,
+    required=True,
+    expose_value=False,
+    help="Every structure that has no energy under this model.",
+)
+@_model_option
+@click.option(
+    "--gives-adsorption-energies",
+    is_flag=True,
+    help="The model's energies already have the references taken off.",
+)
+@click.option("--retry-failed", is_flag=True, help="Try again the structures that failed under this model.")
+@device_option
+@with_store
+def score(store: Store, **options: Any) -> None:
+    """Compute adsorption energies, with their references under the same model.
+
+    \b
+    Example:
+      storehouse score --pending --model emt
+    """
+    finish_job(store.score(**options), options["model"], "storehouse query best_sites")
+
+
+@click.command()
+@_surface_options
+@_model_option
+@click.option("--top", default=20, show_default=True, type=click.IntRange(0), help="Candidates to print; 0 for all.")
+@click.option("--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True)
+@device_option
+@with_store
+def screen(store: Store, top: int, output_format: str, **options: Any) -> None:
+    """Enumerate, generate, score and rank: for oxygen reduction with O,OH and hydrogen evolution with H.
+
+    \b
+    Example:
+      storehouse screen --elements Pt,Pd,Au,Ag,Cu,Ni --facets 111 --adsorbates O,OH
+    """
+    result = store.screen(**options)
+    for report in result.reports:
+        if report.added.total() or report.failed:
+            click.echo(printable(str(report), keep="\n"), err=True)
+    print_screen(result, top, output_format)
+    if not result.candidates.num_rows:
+        raise SystemExit(1)
+
+
+def print_screen(result: Screen, top: int, output_format: str = "table") -> None:
+    shown = result.candidates.slice(0, top or None)
+    aside = output_format != "table"
+    click.echo(printable(f"{result.title}: {shown.num_rows:,} of {result.candidates.num_rows:,}"), err=aside)
+    print_table(shown, output_format)
+    click.echo("\n".join(map(printable, result.remarks)), err=aside)

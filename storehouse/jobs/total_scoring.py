@@ -1,0 +1,149 @@
+"""Adsorption energies as differences of total energies, all under one model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from ase.build import molecule
+from sqlalchemy import Row
+
+from storehouse.energy.interface import EnergyModel
+from storehouse.energy.references import gas_terms
+from storehouse.energy.relax import relax
+from storehouse.errors import InputError
+from storehouse.geometry.checks import Verdict, check_structures
+from storehouse.geometry.layout import find_layout
+from storehouse.geometry.structures import Batch
+from storehouse.hashing import content_key
+from storehouse.jobs.intake import lay_out
+from storehouse.jobs.runner import Failure, Job
+from storehouse.records import Frame
+from storehouse.sources.atoms import to_frame
+from storehouse.store import energies
+from storehouse.store.codec import decode_structure
+from storehouse.store.energies import Adsorption, Total
+from storehouse.store.models import StoredModel
+from storehouse.store.structures import (
+    NewStructure,
+    add_relaxation,
+    add_structures,
+    add_total_energies,
+    load_rows,
+)
+from storehouse.store.work import Task
+from storehouse.surfaces.bulks import parse_formula
+
+REFERENCE_FORCE, REFERENCE_STEPS = 0.02, 300  # eV/Å
+
+
+@dataclass
+class TotalScorer:
+    """A DFT method has no `potential`: its totals and references can only be looked up."""
+
+    job: Job
+    task: Task
+    model: StoredModel
+    name: str
+    potential: EnergyModel | None
+    _gases: dict[str, Total] = field(default_factory=dict)
+
+    def compute(self, rows: Sequence[Row[Any]]) -> list[Adsorption | Failure]:
+        if self.potential and self.potential.kind == "adsorption":
+            frames = self._evaluate(self.potential, rows)
+            return [Adsorption(row.id, row.key, frame.energy or 0.0) for row, frame in zip(rows, frames, strict=True)]
+        totals, slabs = self._totals(rows), dict[str, Total]()
+        outcomes: list[Adsorption | Failure] = []
+        for row in rows:
+            try:
+                adsorbate = _adsorbed_atoms(row)
+                terms = [(-count, self._gas(gas)) for gas, count in gas_terms(adsorbate).items()]
+                terms = [(1.0, totals[row.key]), (-1.0, self._clean_slab(row, adsorbate, slabs)), *terms]
+                outcomes.append(
+                    Adsorption(row.id, row.key, sum(count * term.energy for count, term in terms), terms=terms)
+                )
+            except InputError as error:
+                outcomes.append(Failure(str(error)))
+        return outcomes
+
+    def _evaluate(self, potential: EnergyModel, rows: Sequence[Row[Any]]) -> list[Frame]:
+        batch = Batch.of([decode_structure(row) for row in rows])
+        values, forces = potential.evaluate(batch)
+        if not np.isfinite(values).all():
+            raise InputError(f"{self.name} gave an energy that is not finite")
+        return [Frame(batch[i], energy=float(values[i]), forces=forces[batch.span(i)]) for i in range(len(batch))]
+
+    def _totals(self, rows: Sequence[Row[Any]]) -> dict[str, Total]:
+        with self.job.database.reading() as connection:
+            totals = energies.totals_by_key(connection, self.model, [row.key for row in rows])
+        missing = [row for row in rows if row.key not in totals]
+        if not missing:
+            return totals
+        if not self.potential:
+            raise InputError(f"it has no total energy under {self.name}")
+        frames = [
+            (row.id, row.key, frame)
+            for row, frame in zip(missing, self._evaluate(self.potential, missing), strict=True)
+        ]
+        with self.job.database.writing() as connection:
+            add_total_energies(connection, frames, self.model, self.job.id)
+            return totals | energies.totals_by_key(connection, self.model, [row.key for row in missing])
+
+    def _gas(self, gas: str) -> Total:
+        if gas not in self._gases:
+            start = to_frame(molecule({"H2S": "SH2"}.get(gas, gas), vacuum=8.0)).structure
+            new = NewStructure(content_key(self.task.key, gas), Frame(start), "relaxed", "computed", "molecule")
+            self._gases[gas] = self._reference(f"{gas} gas", new, formula=start.formula)
+        return self._gases[gas]
+
+    def _clean_slab(self, row: Row[Any], adsorbate: Counter[str], known: dict[str, Total]) -> Total:
+        # Only the same fixed atoms and box make the slab's own energy cancel.
+        own = decode_structure(row)
+        key = content_key(self.task.key, row.slab_key, int(own.fixed.sum()), round(abs(np.linalg.det(own.cell))))
+        if key not in known:
+            with self.job.database.reading() as connection:
+                start = decode_structure(load_rows(connection, [row.parent_id])[0]) if row.parent_id else own
+            slab = start.subset(~lay_out([start], [adsorbate])[1].adsorbate)
+            new = NewStructure(key, Frame(slab), "relaxed", "computed", "slab", slab_id=row.slab_id)
+            known[key] = self._reference("its clean slab", new, slab_id=row.slab_id)
+        return known[key]
+
+    def _reference(self, what: str, start: NewStructure, **equal: Any) -> Total:
+        """Look a reference up or, under a potential, relax it once."""
+        with self.job.database.reading() as connection:
+            if not self.potential:
+                if total := energies.lowest_total(connection, self.model, kind=start.kind, **equal):
+                    return total
+                raise InputError(
+                    f"{what} has no energy under {self.name}; ingest it with that --method, then --retry-failed"
+                )
+            total = energies.totals_by_key(connection, self.model, [start.key]).get(start.key)
+        total = total or self._relax(self.potential, start)
+        with self.job.database.reading() as connection:
+            if failed := energies.failed_checks(connection, start.key):
+                raise InputError(f"{what} is no reference under {self.name}: it was flagged as {', '.join(failed)}")
+        return total
+
+    def _relax(self, potential: EnergyModel, new: NewStructure) -> Total:
+        starts = Batch.of([new.frame.structure])
+        result = relax(potential, starts, REFERENCE_FORCE, REFERENCE_STEPS)
+        if not np.isfinite(result.energies[0]):
+            raise InputError(f"{self.name} gave an energy that is not finite")
+        ends, converged = starts.moved_to(result.positions), bool(result.converged[0])
+        rule = f"forces under {REFERENCE_FORCE} eV/Å within {REFERENCE_STEPS} steps"
+        verdicts = check_structures(ends, find_layout(ends, np.zeros(len(ends.numbers), dtype=bool)), starts)[0]
+        new.verdicts = verdicts + [Verdict("unrelaxed", f"it did not reach {rule}")] * (not converged)
+        new.frame = Frame(ends[0], energy=float(result.energies[0]), forces=result.forces)
+        new.model_id, new.task_id = self.model.id, self.task.id
+        with self.job.database.writing() as connection:
+            (structure_id,) = add_structures(connection, [new], self.job.id)
+            add_relaxation(connection, structure_id, converged, int(result.force_calls[0]), rule)
+            add_total_energies(connection, [(structure_id, new.key, new.frame)], self.model, self.job.id)
+            total = energies.totals_by_key(connection, self.model, [new.key])[new.key]
+        self.job.report.added["references"] += 1
+        return total
+
+
+def _adsorbed_atoms(row: Row[Any]) -> Counter[str]:
+    return parse_formula(row.adsorbate.replace("+", ""))

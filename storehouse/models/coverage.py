@@ -1,0 +1,37 @@
+"""What a bridge has seen. A start with a trait that too few training pairs had is outside its coverage."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from ase.data import chemical_symbols
+
+from storehouse.geometry.layout import Layout
+from storehouse.geometry.structures import Batch
+
+FEWEST_EXAMPLES = 3
+LAYER_GAP = 0.9  # Å: more than a layer buckles, less than layers are apart
+
+
+def traits(
+    batch: Batch, layout: Layout, adsorbates: Sequence[str | None], facets: Sequence[str | None]
+) -> list[set[str]]:
+    """Phrases such as "OH", "adsorbates on Ni" and "adsorbates on 3 free layers", for each structure."""
+    free = ~batch.fixed & ~layout.adsorbate
+    order = np.lexsort((layout.height, batch.owners))
+    order = order[free[order]]
+    owners = batch.owners[order]
+    begins_layer = (np.diff(layout.height[order], prepend=-np.inf) > LAYER_GAP) | (np.diff(owners, prepend=-1) > 0)
+    layers = np.bincount(owners[begins_layer], minlength=len(batch)).tolist()
+    has_fixed = batch.max(batch.fixed)
+
+    found = []
+    for index, (adsorbate, facet) in enumerate(zip(adsorbates, facets, strict=True)):
+        atoms = batch.span(index)
+        elements = set(batch.numbers[atoms][~layout.adsorbate[atoms]].tolist())
+        slab = [chemical_symbols[number] for number in elements] + ["alloys"] * (len(elements) > 1)
+        slab.append(f"the ({facet}) face" if facet else "a face other than (111)")
+        slab.append(f"{layers[index]} free layer{'s' * (layers[index] != 1)}" if has_fixed[index] else "no fixed layer")
+        found.append(
+            {adsorbate, *(f"adsorbates on {t}" for t in slab)} if adsorbate else {f"clean slabs with {t}" for t in slab}
+        )
+    return found
