@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,48 +15,27 @@ if TYPE_CHECKING:
     from storehouse.jobs.screen import Screen
 
 
-def _names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    return [name.strip() for value in values for name in value.split(",") if name.strip()]
-
-
-def _facets(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    """Commas also stand between the indices of one facet, as in (1,1,1)."""
-    facet = r"\([^)]*\)|(?<![\d-])-?\d\s*,\s*-?\d\s*,\s*-?\d(?!\d)|[^,\s][^,]*"
-    return [found for value in values for found in re.findall(facet, value)]
-
-
-def _size(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int, int] | None:
-    if value is None:
-        return None
-    if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", value)):
-        raise click.BadParameter("give two numbers, such as 2x2")
-    return int(match[1]), int(match[2])
-
-
 _SURFACE_OPTIONS = (
-    click.option("--elements", multiple=True, callback=_names, help="Every A1, L12 and L10 of these metals: Pt,Pd,Au."),
-    click.option("--alloys", multiple=True, callback=_names, help="Just these: Pt,Pt3Ni,PtAu."),
+    click.option("--elements", multiple=True, help="Every A1, L12 and L10 of these metals: Pt,Pd,Au."),
+    click.option("--alloys", multiple=True, help="Just these: Pt,Pt3Ni,PtAu."),
     click.option("--bulk", type=click.Path(), help="Your own bulk crystal."),
     click.option("--slab", type=click.Path(), help="Your own clean slab, used as it is."),
     click.option(
         "--facets",
         multiple=True,
         default=["111"],
-        callback=_facets,
         help="Such as 111,100,211.  [default: 111]",
     ),
     click.option(
         "--adsorbates",
         multiple=True,
         default=["O,OH"],
-        callback=_names,
         help="Names, or files such as co2.xyz@C.  [default: O,OH]",
     ),
     click.option("--skin", metavar="ELEMENT", help="Replace the top layer."),
     click.option(
         "--size",
         metavar="NxM",
-        callback=_size,
         help="Surface cells.  [default: 5 Å or more; 2x2 on fcc(111)]",
     ),
     click.option("--layers", default=3, show_default=True),
@@ -89,7 +67,7 @@ def enumerate_starts(store: Store, **options: Any) -> None:
       storehouse enumerate --alloys Pt,Pt3Ni --facets 111,211 --adsorbates O,OH
     """
     report = store.enumerate(**options)
-    say(report, "storehouse generate --pending")
+    say(report, "storehouse generate --pending" if report.added.total() else None)
     if report.failed:
         raise SystemExit(1)
 
@@ -140,7 +118,7 @@ def screen(store: Store, top: int, output_format: str, **options: Any) -> None:
         if report.added.total() or report.failed:
             click.echo(printable(str(report), keep="\n"), err=True)
     print_screen(result, top, output_format)
-    if not result.candidates.num_rows:
+    if not result.ranked:
         raise SystemExit(1)
 
 

@@ -14,10 +14,7 @@ published AS (
     GROUP BY structure_id, model
 ),
 dft AS (
-    SELECT alloy, facet, adsorbate, site, model AS dft_method, min(energy) AS dft_energy
-    FROM main.published_energies
-    WHERE preferred AND NOT flagged
-    GROUP BY ALL
+    SELECT slab_id, adsorbate, site, dft_method, min(dft_energy) AS dft_energy FROM main.dft_by_slab GROUP BY ALL
 )
 SELECT
     e.structure_id,
@@ -43,7 +40,5 @@ SELECT
 FROM (FROM computed UNION ALL FROM published) AS e
 JOIN main.structures AS s USING (structure_id)
 JOIN raw.structures AS own ON own.id = e.structure_id
-LEFT JOIN dft
-    ON dft.alloy = s.alloy AND dft.facet = s.facet AND dft.adsorbate = s.adsorbate AND dft.site = s.site
-    AND s.termination = s.alloy
+LEFT JOIN dft ON dft.slab_id = s.slab_id AND dft.adsorbate = s.adsorbate AND dft.site = s.site
 ORDER BY e.structure_id, e.model

@@ -1,14 +1,10 @@
 -- The lowest unflagged energy per slab, adsorbate and model, beside the lowest published one on any site.
 WITH dft AS (
-    SELECT alloy, facet, adsorbate, model AS dft_method, min(energy) AS dft_energy
-    FROM main.published_energies
-    WHERE preferred AND NOT flagged
-    GROUP BY ALL
+    SELECT slab_id, adsorbate, dft_method, min(dft_energy) AS dft_energy FROM main.dft_by_slab GROUP BY ALL
 )
 SELECT e.* EXCLUDE (superseded, dft_energy, dft_method), dft.dft_energy, dft.dft_method
 FROM main.adsorption_energies AS e
-LEFT JOIN dft
-    ON dft.alloy = e.alloy AND dft.facet = e.facet AND dft.adsorbate = e.adsorbate AND e.termination = e.alloy
+LEFT JOIN dft ON dft.slab_id = e.slab_id AND dft.adsorbate = e.adsorbate
 WHERE NOT e.flagged AND NOT e.superseded
 QUALIFY row_number() OVER (PARTITION BY e.slab_id, e.adsorbate, e.model ORDER BY e.energy, e.structure_id) = 1
 ORDER BY e.model, e.slab_id, e.adsorbate

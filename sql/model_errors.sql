@@ -4,6 +4,7 @@ WITH errors AS (
     SELECT model, dft_method, adsorbate, alloy, energy - dft_energy AS error
     FROM main.best_sites
     WHERE model != dft_method
+    QUALIFY row_number() OVER (PARTITION BY model, dft_method, alloy, adsorbate, dft_energy ORDER BY slab_id DESC) = 1
 ),
 by_element AS (
     SELECT *, unnest(list_append(regexp_extract_all(alloy, '[A-Z][a-z]?'), NULL)) AS element FROM errors

@@ -5,7 +5,7 @@ WITH binding AS (
         oh.energy AS e_oh, o.energy AS e_o, oh.uncertainty AS u_oh, o.uncertainty AS u_o,
         oh.extrapolated OR o.extrapolated AS extrapolated,
         oh.dft_energy AS dft_oh, o.dft_energy AS dft_o, o.dft_method, oh.site AS oh_site, o.site AS o_site,
-        slab.area
+        slab.area, slab.layer_size, slab.layers, slab.is_standard
     FROM main.best_sites AS o
     JOIN main.best_sites AS oh ON oh.slab_id = o.slab_id AND oh.model = o.model AND oh.adsorbate = 'OH'
     JOIN raw.slabs AS slab ON slab.id = o.slab_id
@@ -22,10 +22,17 @@ shifts AS (
         (b.u_oh ^ 2 + pt.u_oh ^ 2) * (b.slab_id != pt.slab_id)::INTEGER AS var_oh,
         (b.u_o ^ 2 + pt.u_o ^ 2) * (b.slab_id != pt.slab_id)::INTEGER AS var_o
     FROM binding AS b
-    JOIN binding AS pt ON pt.model = b.model AND pt.alloy = 'Pt' AND pt.facet = '111' AND pt.termination = 'Pt'
-    -- Of several Pt(111) slabs, the one nearest in coverage.
+    JOIN binding AS pt ON pt.model = b.model AND pt.termination = 'Pt' AND pt.alloy = 'Pt' AND pt.layers IS NOT NULL
+    -- Of several perfect Pt(111) slabs: one enumerated as plain platinum, of the nearest size and thickness, the
+    -- newest. Where there are only ingested ones, the least strained: an atom takes 6.8 Å² of the surface.
     QUALIFY row_number() OVER (
-        PARTITION BY b.slab_id, b.model ORDER BY pt.slab_id != b.slab_id, round(abs(pt.area - b.area)), pt.slab_id
+        PARTITION BY b.slab_id, b.model
+        ORDER BY
+            pt.is_standard DESC,
+            abs(pt.layer_size - coalesce(b.layer_size, b.area / 6.8)),
+            abs(pt.layers - coalesce(b.layers, 3)),
+            CASE WHEN pt.is_standard THEN -pt.slab_id ELSE abs(pt.area / pt.layer_size - 6.8) END,
+            pt.slab_id
     ) = 1
 ),
 free_energies AS (

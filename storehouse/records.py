@@ -31,12 +31,17 @@ class Site(NamedTuple):
 
 
 class SlabFacts(NamedTuple):
+    """The descriptive columns of the table `slabs`."""
+
     facet: str | None = None
     termination: str | None = None  # the top plane's formula
     alloy: str | None = None  # the bulk's formula, which a skin or termination does not change
-    prototype: str | None = None  # with a and c in Å: for the plain 2x2 (111) slab of an ordered fcc alloy
-    a: float | None = None
-    c: float | None = None
+    is_standard: bool = False
+    layers: int | None = None
+    layer_size: int | None = None
+    prototype: str | None = None
+    lattice_a: float | None = None
+    lattice_c: float | None = None
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,9 @@ def upgrade() -> None:
         sa.Column("alloy", sa.Text(), nullable=False),
         sa.Column("facet", sa.Text(), nullable=True),
         sa.Column("termination", sa.Text(), nullable=True),
+        sa.Column("is_standard", sa.Boolean(), nullable=False),
+        sa.Column("layers", sa.Integer(), nullable=True),
+        sa.Column("layer_size", sa.Integer(), nullable=True),
         sa.Column("prototype", sa.Text(), nullable=True),
         sa.Column("lattice_a", sa.Double(), nullable=True),
         sa.Column("lattice_c", sa.Double(), nullable=True),
@@ -172,8 +175,7 @@ def upgrade() -> None:
             "(task_id IS NOT NULL) = (origin = 'computed')", name=op.f("ck_structures_computed_by_task")
         ),
         sa.CheckConstraint(
-            "kind IN ('adsorbate', 'slab', 'molecule', 'wire', 'bulk', 'path')",
-            name=op.f("ck_structures_kind"),
+            "kind IN ('adsorbate', 'slab', 'molecule', 'wire', 'bulk', 'path')", name=op.f("ck_structures_kind")
         ),
         sa.CheckConstraint(
             "origin IN ('ingested', 'rebuilt', 'enumerated', 'computed')", name=op.f("ck_structures_origin")

@@ -10,9 +10,10 @@ from ase import Atoms
 from sqlalchemy import Connection
 
 from storehouse.errors import InputError
+from storehouse.jobs.lists import as_list
 from storehouse.jobs.runner import Job, running
 from storehouse.jobs.slab_finder import SlabFinder
-from storehouse.jobs.surfaces import Surface, SurfaceRequest, as_list, build_surfaces
+from storehouse.jobs.surfaces import Surface, SurfaceRequest, build_surfaces
 from storehouse.progress import progress_bar
 from storehouse.records import Report, Site, Skip
 from storehouse.sources.atoms import with_atoms

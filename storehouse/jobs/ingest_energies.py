@@ -1,6 +1,7 @@
 """Ingest a table of adsorption energies that come without structures."""
 
 import os
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from storehouse.store.database import Database
 from storehouse.store.models import checked_name
 from storehouse.store.rows import Values, chunked
 from storehouse.store.sources import add_reactions, add_source
-from storehouse.surfaces.bulks import parse_formula
-from storehouse.surfaces.cutting import facet_name, parse_facet
+from storehouse.surfaces.bulks import Alloy, parse_formula
+from storehouse.surfaces.cutting import cubic_family, facet_name, parse_facet
 from storehouse.surfaces.molecules import standard_name
+
+LARGEST_ENERGY = 30  # eV
 
 
 def ingest_energies(
@@ -55,15 +58,33 @@ def ingest_energies(
             job.report.known["energies"] += len(chunk) - added
         if apart := sum(row["adsorbate"] is None for row in reactions):
             job.report.notes["are not one adsorbate against the hub's gases, such as 2H*, and are kept apart"] = apart
+        if unlabelled := sum("|" not in (row["site"] or "|") for row in reactions):
+            job.report.notes[
+                "have a site that is no hub label, such as hollow|A_A_B|FCC, and train as if it were unknown"
+            ] = unlabelled
     return job.report
 
 
 @lru_cache(maxsize=8192)
 def _alloy(slab: str) -> str:
-    return reduced_formula(parse_formula(slab))
+    counts = parse_formula(slab)
+    if re.search(r"[1-7][0-3][0-3]\s*$", slab):
+        raise InputError(f"the slab {slab!r} seems to end in a facet; put that in a column `facet`")
+    return reduced_formula(counts)
+
+
+@lru_cache(maxsize=8192)
+def _facet(alloy: str, facet: str) -> str:
+    """Ordered fcc alloys use cubic families. The hub calls L10's close-packed face 101."""
+    miller, ordered = parse_facet(facet), Alloy.of(parse_formula(alloy))
+    if ordered is None:
+        return facet_name(miller)
+    return "111" if (ordered.prototype, miller) == ("L10", (1, 0, 1)) else facet_name(cubic_family(miller)[0])
 
 
 def _reaction(row: TableRow, facet: str) -> Values:
+    if abs(row.energy) > LARGEST_ENERGY:
+        raise InputError(f"its energy is beyond ±{LARGEST_ENERGY} eV; is it a total energy, or in other units?")
     adsorbate = standard_name(row.adsorbate)
     equation = row.equation or standard_equation(adsorbate)
     lone = lone_adsorbate(equation)
@@ -73,7 +94,7 @@ def _reaction(row: TableRow, facet: str) -> Values:
         "surface": _alloy(row.slab),
         "alloy": _alloy(row.slab) if lone else None,
         "adsorbate": lone,
-        "facet": facet_name(parse_facet(row.facet)) if row.facet else facet,
+        "facet": _facet(_alloy(row.slab), row.facet or facet),
         "equation": equation,
         "site": row.site,
         "energy": row.energy,

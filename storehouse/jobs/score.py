@@ -68,4 +68,8 @@ def score(
                 )
 
         run_pending(job, task, inputs, scorer.compute, append, "Scoring")
+        if potential:
+            with database.reading() as connection:
+                if waiting := energies.count_bare_starts(connection):
+                    job.report.notes["starts have no generated structure to score; run `generate --pending`"] = waiting
     return job.report

@@ -18,14 +18,18 @@ from storehouse.vocabulary import SHIPPED
 
 NOT_ASSESSED = "Stability and surface segregation were not assessed."
 _ORR = """
-SELECT alloy, facet, termination, limiting_potential, uncertainty, limiting_step, d_oh, d_o, extrapolated, dft_d_o
+SELECT alloy, facet, termination, limiting_potential, uncertainty, limiting_step, d_oh, d_o, extrapolated, dft_d_o,
+    slab_id
 FROM orr_candidates WHERE model = $model AND list_contains($slabs, slab_id) ORDER BY limiting_potential DESC, slab_id"""
 _HER = """
-SELECT alloy, facet, termination, site, free_energy, uncertainty, extrapolated, energy, dft_energy
+SELECT alloy, facet, termination, site, free_energy, uncertainty, extrapolated, energy, dft_energy, slab_id
 FROM her_candidates WHERE model = $model AND list_contains($slabs, slab_id) ORDER BY abs(free_energy), slab_id"""
-_SCORED = "SELECT count(DISTINCT slab_id) FROM best_sites WHERE model = $model AND list_contains($slabs, slab_id)"
+_WHY_NOT = """
+SELECT reason FROM failures JOIN structures USING (structure_id)
+WHERE list_contains($slabs, slab_id) AND (failures.model = $model OR task = 'generate')
+GROUP BY reason ORDER BY count(*) DESC, reason LIMIT 3"""
 _BINDING = """
-SELECT alloy, facet, termination, adsorbate, site, energy, uncertainty, extrapolated, dft_energy
+SELECT alloy, facet, termination, adsorbate, site, energy, uncertainty, extrapolated, dft_energy, slab_id
 FROM best_sites WHERE model = $model AND list_contains($slabs, slab_id) AND list_contains($adsorbates, adsorbate)
 ORDER BY adsorbate, energy"""
 
@@ -36,6 +40,7 @@ class Screen:
     candidates: pa.Table  # the best first
     remarks: list[str]
     reports: list[Report]
+    ranked: int  # of the slabs that were asked for
 
 
 def screen(
@@ -49,21 +54,24 @@ def screen(
     chosen, potential = choose_energy_model(database, model, device, gives_adsorption=False)
     enumerated = enumerate_starts(database, request, adsorbates, progress)
     reports, is_orr = [enumerated.report], {"O", "OH"} <= set(enumerated.adsorbates)
+    asked = set(enumerated.slab_ids)
+    listed = set(asked)
     if is_orr:
         platinum = SurfaceRequest(alloys=["Pt"], shape=request.shape)
         reference = enumerate_starts(database, platinum, ["O", "OH"], progress)
         reports.append(reference.report)
-        enumerated.slab_ids.extend(reference.slab_ids)
+        listed |= set(reference.slab_ids)
     reports.append(generate(database, SHIPPED, 0.0, 1, 0, device, False, progress))
     reports.append(score(database, chosen, potential, False, progress))
 
     with database.reading() as connection:
         name = name_of_key(connection, chosen.model.key)
-    values = {"model": name, "slabs": enumerated.slab_ids}
+    values = {"model": name, "slabs": sorted(listed)}
     remarks = [NOT_ASSESSED]
     if is_orr:
         title, table = "Oxygen reduction, by limiting potential (V)", run_query(database, _ORR, values)
         own = "" if chosen.model.kind == "method" else " Pt(111)'s own OH and O are predictions too."
+        own += "" if listed == asked else " Its row was added as the reference."
         remarks.insert(0, f"d_oh and d_o are in eV against Pt(111) under {name}.{own}")
     elif enumerated.adsorbates == ["H"]:
         title, table = (
@@ -79,8 +87,11 @@ def screen(
         remarks.append("The uncertainty is one standard deviation, and includes that of any reference.")
     elif potential:
         remarks.append("Energies are single points on generated structures; flagged ones are left out.")
-    if missing := len(set(enumerated.slab_ids)) - run_query(database, _SCORED, values)[0][0].as_py():
+    ranked = asked.intersection(table["slab_id"].to_pylist())
+    if unranked := listed - set(table["slab_id"].to_pylist()):
+        reasons = run_query(database, _WHY_NOT, values | {"slabs": sorted(unranked)})["reason"].to_pylist()
+        reasons = reasons or ["their structures are flagged; see the view `generated_structures`"]
         remarks.append(
-            f"Slabs without a usable energy: {missing:,}. See the views `failures` and `generated_structures`."
+            f"Not ranked: {len(asked - ranked):,} of {len(asked):,} slabs, because {'; and '.join(reasons)}."
         )
-    return Screen(f"{title}, under {name}", table, remarks, reports)
+    return Screen(f"{title}, under {name}", table, remarks, reports, len(ranked))

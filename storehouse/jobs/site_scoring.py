@@ -12,7 +12,11 @@ from storehouse.models.site_energy import Place
 from storehouse.models.site_ensemble import SiteEnsemble
 from storehouse.store.energies import Adsorption
 from storehouse.surfaces.bulks import Alloy
+from storehouse.surfaces.lattices import Lattice, strain
 from storehouse.surfaces.shells import site_shells
+
+# Wide enough for other functionals, and for the error of an alloy's expected lattice.
+MOST_STRAIN = {"A1": 0.02, "L12": 0.05, "L10": 0.05}
 
 
 def places_of(alloy: Alloy) -> list[Place]:
@@ -33,12 +37,16 @@ class SiteScorer:
         places = {name: places_of(alloy) for name, alloy in alloys.items() if not unknown[name]}
         estimates = dict(zip(places, self.ensemble.estimate(list(places.values())) if places else [], strict=True))
         adsorbates = self.ensemble.adsorbates
+        lattices = {(row.alloy, row.lattice_a, row.lattice_c) for row in rows if row.prototype and row.alloy in places}
+        strains = {(name, a, c): strain(alloys[name], Lattice(a, c)) for name, a, c in lattices}
 
         def score(row: Row[Any]) -> Adsorption | Failure:
             if not row.prototype:
                 return self._refusal("faces, skins or coverages other than 2x2 (111) of ordered fcc alloys")
             if unknown[row.alloy] or row.adsorbate not in adsorbates:
                 return self._refusal(", ".join(unknown[row.alloy]) or row.adsorbate)
+            if abs(off := strains[row.alloy, row.lattice_a, row.lattice_c]) > MOST_STRAIN[row.prototype]:
+                return self._refusal(f"slabs strained by {off:+.0%}")
             labels, label = (
                 [place.label for place in places[row.alloy]],
                 (row.site or "").replace("-tilt", ""),

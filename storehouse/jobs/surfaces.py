@@ -10,9 +10,10 @@ import numpy as np
 from ase.data import atomic_numbers
 
 from storehouse.errors import InputError
-from storehouse.geometry.layout import find_layout
+from storehouse.geometry.layout import find_layout, is_molecular
 from storehouse.geometry.matching import Sheet
 from storehouse.geometry.structures import Batch, Structure
+from storehouse.jobs.lists import as_list, as_size, split_facets
 from storehouse.records import Frame, Site, Skip, SlabFacts
 from storehouse.sources.reading import Structures, input_name, read_one
 from storehouse.store.codec import decode_structure
@@ -34,15 +35,11 @@ from storehouse.surfaces.lattices import (
     Lattice,
     estimate_lattice,
     lattice_of_bulk,
+    plain_slab_facts,
     prototype_bulk,
 )
 from storehouse.surfaces.site_search import find_sites
 from storehouse.surfaces.sites import Occupancy, letters_of
-
-
-def as_list(given: Any) -> list[Any]:
-    """A list may also be typed as on the command line: "Pt,Pd"."""
-    return given.split(",") if isinstance(given, str) else list(given)
 
 
 @dataclass(frozen=True)
@@ -57,15 +54,20 @@ class SurfaceRequest:
 
     @classmethod
     def of(cls, **options: Any) -> Self:
+        options["size"] = as_size(options.get("size"))
         shape = SlabShape(
             **{field.name: options.pop(field.name) for field in fields(SlabShape) if field.name in options}
         )
-        options |= {name: as_list(options[name]) for name in ("alloys", "elements", "facets") if name in options}
+        options |= {name: as_list(options[name]) for name in ("alloys", "elements") if name in options}
+        if "facets" in options:
+            options["facets"] = split_facets(options["facets"])
         return cls(**options, shape=shape)
 
     def __post_init__(self) -> None:
         if not (self.alloys or self.elements or self.bulk is not None or self.slab is not None):
             raise InputError("Say what to enumerate: --elements, --alloys, --bulk or --slab.")
+        if not self.facets:
+            raise InputError("Name at least one facet, such as 111.")
         if self.slab is not None and (self.skin or self.shape != SlabShape() or list(self.facets) != ["111"]):
             raise InputError("A --slab is used as it is. Facets, skin, size, layers and vacuum apply to bulks.")
 
@@ -91,8 +93,10 @@ class Surface:
 
 def build_surfaces(database: Database, request: SurfaceRequest) -> tuple[int, Iterator[Surface | Skip]]:
     """How many there will be, and each as it is built. Bad requests are refused before the first."""
-    facets = list(dict.fromkeys(parse_facet(str(facet)) for facet in request.facets))
+    facets = list(dict.fromkeys(parse_facet(facet) for facet in request.facets))
     skin = parse_element(request.skin) if request.skin else None
+    if skin and is_molecular(skin):
+        raise InputError(f"A skin is a metal, which {skin} is not.")
     own = [] if request.slab is None else [_own_slab(request.slab)]
     if request.bulk is not None:
         own += _own_bulk(request.bulk, facets, request.shape, skin)
@@ -116,14 +120,16 @@ def build_surfaces(database: Database, request: SurfaceRequest) -> tuple[int, It
                 yield Skip(alloy.name, str(error))
                 continue
             surface = plan.surface(alloy.bulk(*lattice), skin)
-            is_plain = (
-                plan.facet == "111" and request.shape.layers >= FEWEST_LAYERS and request.shape.size in (None, (2, 2))
-            )
-            if is_plain and surface.facts.termination == alloy.name:
-                surface = replace(
-                    surface, facts=surface.facts._replace(prototype=alloy.prototype, a=lattice.a, c=lattice.c)
-                )
-            yield surface
+            facts, atoms = surface.facts, len(plan.cut.origins)
+            if "skin" not in str(facts.termination):
+                facts = facts._replace(is_standard=True)
+                if (
+                    plan.facet == "111"
+                    and atoms == 4 * request.shape.layers >= 4 * FEWEST_LAYERS
+                    and request.shape.size in (None, (2, 2))
+                ):
+                    facts = plain_slab_facts(alloy, lattice, atoms)
+            yield replace(surface, facts=facts)
 
     return len(own) + len(plans), surfaces()
 

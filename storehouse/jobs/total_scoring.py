@@ -15,7 +15,7 @@ from storehouse.energy.relax import relax
 from storehouse.errors import InputError
 from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import find_layout
-from storehouse.geometry.structures import Batch
+from storehouse.geometry.structures import Batch, Structure
 from storehouse.hashing import content_key
 from storehouse.jobs.intake import lay_out
 from storehouse.jobs.runner import Failure, Job
@@ -98,23 +98,29 @@ class TotalScorer:
         return self._gases[gas]
 
     def _clean_slab(self, row: Row[Any], adsorbate: Counter[str], known: dict[str, Total]) -> Total:
-        # Only the same fixed atoms and box make the slab's own energy cancel.
         own = decode_structure(row)
-        key = content_key(self.task.key, row.slab_key, int(own.fixed.sum()), round(abs(np.linalg.det(own.cell))))
+        key = content_key(self.task.key, row.slab_key, _setting(own))
         if key not in known:
             with self.job.database.reading() as connection:
                 start = decode_structure(load_rows(connection, [row.parent_id])[0]) if row.parent_id else own
             slab = start.subset(~lay_out([start], [adsorbate])[1].adsorbate)
             new = NewStructure(key, Frame(slab), "relaxed", "computed", "slab", slab_id=row.slab_id)
-            known[key] = self._reference("its clean slab", new, slab_id=row.slab_id)
+            known[key] = self._reference(
+                "its clean slab, with the same fixed atoms and vacuum,", new, slab_id=row.slab_id
+            )
         return known[key]
 
     def _reference(self, what: str, start: NewStructure, **equal: Any) -> Total:
         """Look a reference up or, under a potential, relax it once."""
         with self.job.database.reading() as connection:
             if not self.potential:
-                if total := energies.lowest_total(connection, self.model, kind=start.kind, **equal):
-                    return total
+                rows = energies.relaxed_totals(connection, self.model, kind=start.kind, **equal)
+                if rows := [
+                    row
+                    for row in rows
+                    if start.kind == "molecule" or _setting(decode_structure(row)) == _setting(start.frame.structure)
+                ]:
+                    return Total(rows[0].id, rows[0].energy)
                 raise InputError(
                     f"{what} has no energy under {self.name}; ingest it with that --method, then --retry-failed"
                 )
@@ -143,6 +149,11 @@ class TotalScorer:
             total = energies.totals_by_key(connection, self.model, [new.key])[new.key]
         self.job.report.added["references"] += 1
         return total
+
+
+def _setting(structure: Structure) -> tuple[int, int]:
+    """Only the same fixed atoms and box make a slab's own energy cancel."""
+    return int(structure.fixed.sum()), round(float(np.linalg.norm(structure.cell, axis=1).max()))
 
 
 def _adsorbed_atoms(row: Row[Any]) -> Counter[str]:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from ase.data import chemical_symbols
 
-from storehouse.geometry.layout import Layout
+from storehouse.geometry.layout import LAYER_GAP, Layout
 from storehouse.geometry.structures import Batch
 
 FEWEST_EXAMPLES = 3
-LAYER_GAP = 0.9  # Å: more than a layer buckles, less than layers are apart
 
 
 def traits(

@@ -14,6 +14,7 @@ from storehouse.models.settings import SiteRecipe
 from storehouse.models.site_energy import Place, SiteNetwork, Sites
 
 UNNAMED = -1
+_MOST_LABEL_WEIGHT = 10
 
 
 class SlabEnergies(NamedTuple):
@@ -61,11 +62,11 @@ def _robust(errors: Tensor) -> Tensor:
     return torch.log1p(torch.sqrt(errors * errors + 1e-4))
 
 
-def _loss(predicted: Tensor, energies: Tensor, named: Tensor, recipe: SiteRecipe) -> Tensor:
+def _loss(predicted: Tensor, energies: Tensor, named: Tensor, label_weights: Tensor, recipe: SiteRecipe) -> Tensor:
     known, energies = ~energies.isnan(), energies.nan_to_num()
     nearest = (predicted.detach()[:, :, None] - energies[..., None]).abs().argmin(3)
     each = _robust(predicted.gather(2, torch.where(named == UNNAMED, nearest, named)) - energies)
-    each = (each * known * torch.where(named == UNNAMED, recipe.unnamed_weight, recipe.named_weight)).sum()
+    each = (each * known * torch.where(named == UNNAMED, recipe.unnamed_weight, label_weights[:, None])).sum()
 
     # The lowest known energy is only an upper bound, and the looser the fewer sites were computed.
     miss = predicted.amin(2) - energies[:, :, 0]
@@ -87,10 +88,17 @@ def fit_network(
     inner = [p for name, p in network.named_parameters() if p.ndim == 2 and name.startswith(("first", "blocks"))]
     optimisers = optimisers_for(network, inner, recipe.learning_rate, recipe.weight_decay)
 
+    # An adsorbate's few labels are all that tells its fcc hollow from its hcp one, so they count for more.
+    known = ~energies.isnan()
+    labelled = (known & (observations.named != UNNAMED)).sum((0, 2))
+    label_weights = recipe.named_weight * (known.sum((0, 2)) / labelled.clamp(min=1)).clamp(max=_MOST_LABEL_WEIGHT)
+
     rng, steps = np.random.default_rng(seed), math.ceil(len(slabs) / recipe.batch_size)
     for epoch in range(recipe.epochs):
         for step, batch in enumerate(slabs[rng.permutation(len(slabs))].tensor_split(steps)):
-            loss = _loss(observations.predict(network, batch), energies[batch], observations.named[batch], recipe)
+            loss = _loss(
+                observations.predict(network, batch), energies[batch], observations.named[batch], label_weights, recipe
+            )
             rate = recipe.learning_rate * one_cycle((epoch * steps + step + 0.5) / (recipe.epochs * steps))
             descend(network, optimisers, loss, rate)
         on_epoch()

@@ -28,11 +28,12 @@ def read_energy_table(path: Path) -> Iterator[TableRow | Skip]:
     with reading(path, "a CSV table in UTF-8"), path.open(encoding="utf-8-sig", newline="") as file:
         lines = csv.reader(file, skipinitialspace=True)
         rows = (cells for cells in lines if any(cell.strip() for cell in cells))
-        header = [_ALIASES.get(name, name) for name in ("_".join(cell.lower().split()) for cell in next(rows, []))]
+        typed = next(rows, [])
+        header = [_ALIASES.get(name, name) for name in ("_".join(cell.lower().split()) for cell in typed)]
         for name in _REQUIRED:
             if header.count(name) != 1:
                 raise InputError(
-                    f"{path} needs one comma-separated column {name!r}, but its header has: {', '.join(header)}"
+                    f"{path} needs one comma-separated column {name!r}, but its header is {','.join(typed)!r}"
                 )
         for cells in rows:
             where = f"{path}, line {lines.line_num}"

@@ -42,6 +42,22 @@ def without_energy(model: StoredModel, task_id: int, stages: Sequence[str], only
     )
 
 
+def count_bare_starts(connection: Connection) -> int:
+    """Adsorbate starts that nothing has relaxed, or failed to."""
+    result, failures = _structures.alias(), tables.failures
+    statement = select(func.count()).where(
+        _structures.c.stage == "initial",
+        _structures.c.kind == "adsorbate",
+        ~exists().where(result.c.parent_id == _structures.c.id),
+        ~exists().where(
+            failures.c.structure_id == _structures.c.id,
+            failures.c.task_id == tables.tasks.c.id,
+            tables.tasks.c.kind == "generate",
+        ),
+    )
+    return connection.scalar(statement) or 0
+
+
 def add_adsorption_energies(
     connection: Connection, results: Sequence[Adsorption], model: StoredModel, job_id: int
 ) -> None:
@@ -81,16 +97,17 @@ def totals_by_key(connection: Connection, model: StoredModel, keys: Collection[s
     }
 
 
-def lowest_total(connection: Connection, model: StoredModel, **equal: Any) -> Total | None:
-    """The lowest unflagged structure that the model relaxed, among those with these column values."""
-    statement = _totals(model).where(
+def relaxed_totals(connection: Connection, model: StoredModel, **equal: Any) -> Sequence[Any]:
+    """Energy id, energy and geometry of the unflagged structures that the model relaxed, the lowest first."""
+    statement = _totals(
+        model, *(_structures.c[name] for name in ("numbers", "positions", "cell", "fixed", "pbc"))
+    ).where(
         _structures.c.stage == "relaxed",
         _structures.c.model_id == model.id,
         ~exists().where(tables.verdicts.c.structure_id == _structures.c.id),
         *(_structures.c[name] == value for name, value in equal.items()),
     )
-    row = connection.execute(statement.order_by(_energies.c.energy).limit(1)).first()
-    return row and Total(row.id, row.energy)
+    return connection.execute(statement.order_by(_energies.c.energy)).all()
 
 
 def failed_checks(connection: Connection, key: str) -> list[str]:

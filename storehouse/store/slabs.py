@@ -27,24 +27,18 @@ def slab_arrays(row: Row[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def add_slab(connection: Connection, slab: Structure, area: float, facts: SlabFacts, job_id: int) -> int:
-    row = {
-        "key": structure_key(slab),
-        "formula": slab.formula,
-        "alloy": facts.alloy or slab.reduced_formula,
-        "facet": facts.facet,
-        "termination": facts.termination,
-        "prototype": facts.prototype,
-        "lattice_a": facts.a,
-        "lattice_c": facts.c,
-        "area": area,
-        "job_id": job_id,
-    }
+    row = facts._asdict() | {"key": structure_key(slab), "formula": slab.formula, "area": area, "job_id": job_id}
+    row["alloy"] = facts.alloy or slab.reduced_formula
     return find_or_insert(connection, _slabs, [row | encode_geometry(slab)])[0]
 
 
 def fill_in(connection: Connection, slab_id: int, facts: SlabFacts) -> None:
-    """Name the facet and termination of a slab that lacked them."""
-    names = {name: func.coalesce(_slabs.c[name], getattr(facts, name)) for name in ("facet", "termination")}
+    """Add what a later source knows of a slab."""
+    names: dict[str, Any] = {
+        name: func.coalesce(_slabs.c[name], getattr(facts, name)) for name in ("facet", "termination")
+    }
+    if facts.is_standard:
+        names["is_standard"] = True
     connection.execute(update(_slabs).where(_slabs.c.id == slab_id).values(names))
 
 

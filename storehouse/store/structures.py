@@ -99,6 +99,8 @@ def load_rows(connection: Connection, ids: Sequence[int]) -> list[Row[Any]]:
             slabs.c.alloy,
             slabs.c.facet,
             slabs.c.prototype,
+            slabs.c.lattice_a,
+            slabs.c.lattice_c,
             slabs.c.key.label("slab_key"),
             sites.c.label.label("site"),
         )

@@ -120,6 +120,10 @@ slabs = _keyed(
     _required("alloy", Text),
     Column("facet", Text),
     Column("termination", Text),
+    _required("is_standard", Boolean),  # enumerated from an alloy's name, without a skin
+    # Set for a perfect (111) slab.
+    Column("layers", Integer),
+    Column("layer_size", Integer),
     # Set for the plain 2x2 (111) slab of an ordered fcc alloy.
     Column("prototype", Text),
     Column("lattice_a", Double),

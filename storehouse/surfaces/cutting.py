@@ -34,7 +34,6 @@ class SlabShape:
     vacuum: float = 20.0  # Å in all
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "size", self.size and tuple(self.size))  # a shape is a cache key
         if not 1 <= self.layers <= 30 or not 0 <= (self.fixed_layers or 0) <= self.layers:
             raise InputError("A slab has 1 to 30 layers, and no more fixed layers than that.")
         if self.size is not None and not (len(self.size) == 2 and all(1 <= n <= 20 for n in self.size)):
@@ -47,7 +46,9 @@ def parse_facet(text: str) -> Miller:
     """111, (1,1,1), 1 1 1 and 1-10."""
     indices = [int(index) for index in re.findall(r"-?\d", text)]
     if len(indices) != 3 or re.search(r"[^-\d\s,()]", text) or not 0 < max(map(abs, indices)) <= HIGHEST_INDEX:
-        raise InputError(f"{text!r} is not a facet: give three Miller indices up to {HIGHEST_INDEX}, such as 111")
+        raise InputError(
+            f"{text!r} is not a facet: give three Miller indices up to {HIGHEST_INDEX}, such as 111, or 001 for 0001"
+        )
     h, k, m = (index // gcd(*indices) for index in indices)
     return h, k, m
 

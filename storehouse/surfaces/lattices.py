@@ -13,6 +13,7 @@ from ase.data import atomic_numbers, reference_states
 from storehouse.errors import InputError
 from storehouse.geometry.matching import Sheet
 from storehouse.geometry.structures import Structure
+from storehouse.records import SlabFacts
 from storehouse.surfaces.bulks import OCCUPATION, Alloy
 from storehouse.surfaces.cutting import Cut, SlabShape, conventional_cell, cut_slabs, space_group
 from storehouse.surfaces.slabs import is_same_slab
@@ -45,10 +46,7 @@ def estimate_lattice(alloy: Alloy) -> Lattice:
     """The mean atomic volume of the pure metals, with fitted corrections to it and to L10's c/a."""
     model = _fitted()
     volumes = [model["pure"].get(symbol, 0) ** 3 or 4 * _experimental_volume(symbol) for symbol in alloy.elements]
-    volume, ratio = (
-        float(np.dot(volumes, {"A1": [1], "L12": [0.75, 0.25], "L10": [0.5, 0.5]}[alloy.prototype])),
-        1.0,
-    )
+    volume, ratio = float(np.mean([volumes[role] for role in OCCUPATION[alloy.prototype]])), 1.0
     if len(alloy.elements) == 2 and model["factors"].keys() >= set(alloy.elements):
         first, second = (np.array(model["factors"][symbol]) for symbol in alloy.elements)
         volume *= np.exp(corrections(first, second, np.array(model[alloy.prototype])))
@@ -94,6 +92,19 @@ def lattice_of_slab(sheet: Sheet) -> tuple[Alloy, Lattice] | None:
             if is_same_slab(Sheet.upright(slab), sheet):
                 return alloy, lattice
     return None
+
+
+def plain_slab_facts(alloy: Alloy, lattice: Lattice, atoms: int) -> SlabFacts:
+    return SlabFacts("111", alloy.name, alloy.name, True, atoms // 4, 4, alloy.prototype, *lattice)
+
+
+def strain(alloy: Alloy, lattice: Lattice) -> float:
+    """How much longer than expected the lattice is, on average over its axes."""
+    try:
+        expected = estimate_lattice(alloy)
+    except InputError:  # nothing is expected of this element
+        return 0.0
+    return float((lattice.a**2 * lattice.c / (expected.a**2 * expected.c)) ** (1 / 3) - 1)
 
 
 def lattice_of_bulk(bulk: Structure) -> tuple[Alloy, Lattice] | None:

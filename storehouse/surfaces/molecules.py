@@ -9,7 +9,8 @@ from ase.data import atomic_numbers, chemical_symbols
 from storehouse.errors import InputError
 from storehouse.geometry.adsorbates import upright
 from storehouse.geometry.lattice import minimum_image
-from storehouse.geometry.structures import Structure
+from storehouse.geometry.layout import VACUUM, find_layout
+from storehouse.geometry.structures import Batch, Structure
 from storehouse.surfaces.adsorbates import binding_rank, name_adsorbate, piece_count
 
 _OTHER_ATOMS: dict[str, list[tuple[str, float, float, float]]] = {
@@ -25,7 +26,7 @@ _OTHER_ATOMS: dict[str, list[tuple[str, float, float, float]]] = {
     "NO": [("O", 0, 0, 1.18)],
     "OOH": [("O", 1.28, 0, 0.66), ("H", 1.30, 0.93, 0.98)],
 }
-_SYNONYMS = {"HO": "OH", "HS": "SH", "HN": "NH", "OH2": "H2O", "HO2": "OOH", "O2H": "OOH", "HOO": "OOH"}
+_SYNONYMS = {"HO": "OH", "HS": "SH", "HN": "NH", "OH2": "H2O", "HO2": "OOH", "O2H": "OOH", "HOO": "OOH", "HCO": "CHO"}
 _UP = np.array([0.0, 0.0, 1.0])
 BUILT_IN = tuple(_OTHER_ATOMS)
 
@@ -59,11 +60,15 @@ class Molecule:
     @classmethod
     def of(cls, structure: Structure, binding: str | None = None) -> Self:
         """The user's own. It binds through the element or atom index `binding`, else through C, N, O or S."""
+        if find_layout(Batch.of([structure])).dimensions[0]:
+            raise InputError(f"{structure.formula} is periodic, or has under {VACUUM:g} Å of vacuum: not a molecule")
         symbols = [chemical_symbols[number] for number in structure.numbers]
         choices = [atom for atom, symbol in enumerate(symbols) if binding in (None, symbol, str(atom))]
         if not choices:
             raise InputError(f"{structure.formula} has no atom {binding!r} to bind through")
         anchor = min(choices, key=lambda atom: binding_rank(symbols[atom]))
+        if symbols[anchor] == "H" and set(symbols) != {"H"}:
+            raise InputError(f"{structure.formula} cannot bind through hydrogen")
         order = np.argsort(np.arange(len(symbols)) != anchor, kind="stable")
         reach = minimum_image(structure.positions[order] - structure.positions[anchor], structure)
         if np.linalg.norm(reach.sum(axis=0)) > 0.1:

@@ -12,6 +12,7 @@ from storehouse.geometry.structures import Batch, Structure
 from storehouse.surfaces.molecules import Molecule
 from storehouse.surfaces.sites import Occupancy
 
+NEAREST_IMAGE = 1.5  # Å between a molecule and its periodic image
 LEAST_HEIGHT = 0.8  # Å, for a small atom over a wide hollow
 
 
@@ -44,7 +45,7 @@ def fits_in_cell(molecule: Molecule, sheet: Sheet) -> bool:
     arms, radii = molecule.standing_on(sheet.frame[2]).arms, covalent_radii[molecule.numbers]
     steps = np.array([[1, 0], [0, 1], [1, 1], [1, -1]]) @ sheet.frame[:2]
     apart = np.linalg.norm(arms[:, None] - arms + steps[:, None, None], axis=-1)
-    return bool((apart > BONDED * (radii[:, None] + radii)).all())
+    return bool((apart > np.maximum(BONDED * (radii[:, None] + radii), NEAREST_IMAGE)).all())
 
 
 def rebuild_start(relaxed: Structure, layout: Layout, occupancy: Occupancy, to_clean: np.ndarray) -> Structure:

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from ase.data import atomic_numbers
 
-from storehouse.geometry.layout import Layout
+from storehouse.geometry.layout import LAYER_GAP, Layout
 from storehouse.geometry.matching import Alignment, Sheet, alignments
 from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch, Structure
@@ -36,10 +36,14 @@ def highest_atoms(structure: Structure, height: np.ndarray, composition: Counter
     return chosen
 
 
+def layer_sizes(sheet: Sheet) -> list[int]:
+    """The atoms in each layer of a close-packed slab, from the bottom up."""
+    height = np.sort(sheet.positions @ sheet.frame[2])
+    return np.bincount(np.cumsum(np.diff(height, prepend=height[0]) > LAYER_GAP)).tolist()
+
+
 def top_layer(sheet: Sheet) -> Structure:
-    """Of a close-packed slab."""
-    height = sheet.positions @ sheet.frame[2]
-    return sheet.as_structure().subset(height > height.max() - 1.2)
+    return sheet.as_structure().subset(np.argsort(sheet.positions @ sheet.frame[2])[-layer_sizes(sheet)[-1] :])
 
 
 def recognise_facet(sheet: Sheet) -> str | None:

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from ase.build import molecule
+from ase.build import bulk, fcc111, molecule
 from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.optimize import BFGS
@@ -119,10 +119,14 @@ def test_dft_totals_need_every_term_under_the_same_method(store):
     assert "supplies F" in report
 
     store.ingest_structures(with_energy(molecule("H2O"), -14.0), stage="relaxed", method="A")
-    assert "its clean slab has no energy under A" in str(store.score("A", retry_failed=True))
+    assert "its clean slab, with the same fixed atoms and vacuum, has no energy under A" in str(
+        store.score("A", retry_failed=True)
+    )
     assert scalar(store, "SELECT count(*) FROM adsorption_energies") == 0
 
-    store.ingest_structures(with_energy(slab(), -99.5), stage="relaxed", method="A")
+    loose = slab()
+    loose.set_constraint()
+    store.ingest_structures(with_energy(slab(), -99.5), with_energy(loose, -101.0), stage="relaxed", method="A")
     store.score("A", retry_failed=True)
     assert rows(store, "SELECT model, energy FROM best_sites") == [("A", -105.0 + 99.5 + 14.0 - 7.0)]
 
@@ -169,6 +173,7 @@ def test_a_reference_that_hits_its_step_limit_is_stored_but_not_used(generated, 
         ({"alloys": "Pt", "facets": "100"}, "faces, skins or coverages"),
         ({"alloys": "Pt3Ni", "skin": "Pt"}, "faces, skins or coverages"),
         ({"alloys": "Pt", "size": (3, 3)}, "faces, skins or coverages"),
+        ({"slab": fcc111("Pt", (2, 2, 3), a=4.2, vacuum=10)}, "strained by +6%"),
         ({"alloys": "Pt3Ca"}, "not trained on Ca"),
         ({"alloys": "Pt", "adsorbates": "CO"}, "not trained on CO"),
     ],
@@ -187,6 +192,16 @@ def test_sites_scores_an_ingested_start_like_an_enumerated_one(store):
     store.score()
     assert scalar(store, "SELECT count(DISTINCT energy) FROM adsorption_energies WHERE site LIKE '%HCP'") == 1
     assert scalar(store, "SELECT count(*) FROM adsorption_energies") == 5
+
+
+def test_sites_scores_a_plain_slab_cut_from_the_users_bulk(store):
+    store.enumerate(bulk=bulk("Pt", a=3.95))
+    assert store.score().added.total() == 8
+
+
+def test_starts_without_a_structure_point_to_generate(store):
+    store.enumerate(alloys="Pt")
+    assert "8 starts have no generated structure" in str(store.score("emt"))
 
 
 def test_an_unknown_name_lists_the_models(store):

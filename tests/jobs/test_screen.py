@@ -2,9 +2,10 @@ import json
 from pathlib import Path
 
 import pytest
+from ase.build import bulk
 
 from storehouse import Store
-from tests.helpers import rows, scalar
+from tests.helpers import rows, scalar, slab
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +73,42 @@ def test_published_energies_stand_beside_predictions(store):
     assert rows(store, "SELECT count, bias FROM model_errors WHERE element = 'Cu' AND adsorbate = 'O'") == [
         (1, pytest.approx(error))
     ]
+
+
+def test_a_defect_or_strain_is_measured_against_plain_platinum_of_the_same_thickness(store):
+    vacancy, squeezed = slab(size=(3, 3, 3)), slab()
+    del vacancy[-1]
+    squeezed.set_cell(squeezed.cell.array * 0.96, scale_atoms=True)
+    for own in (vacancy, squeezed):
+        store.enumerate(slab=own)
+    store.screen(alloys="Cu", model="emt")
+    store.screen(alloys="Cu", layers=4, model="emt")
+    references = (
+        "SELECT o.slab_formula, r.formula, r.is_standard FROM orr_candidates o JOIN slabs r ON r.id = reference_slab_id"
+    )
+    assert set(rows(store, references)) == {
+        ("Pt26", "Pt12", True),
+        ("Pt12", "Pt12", True),
+        ("Cu12", "Pt12", True),
+        ("Pt16", "Pt16", True),
+        ("Cu16", "Pt16", True),
+    }
+    assert scalar(store, "SELECT count(*) FROM orr_candidates WHERE d_o = 0") == 2
+
+
+def test_published_energies_stay_away_from_other_surfaces_of_the_same_metal(store):
+    Path("dft.csv").write_text("slab,adsorbate,energy,facet\nPt,O,1.4,\nPtAu,O,1.7,101\n")
+    store.ingest_energies("dft.csv", method="BEEF")
+    store.enumerate(alloys="Pt", size="1x1", adsorbates="O")
+    store.enumerate(bulk=bulk("Pt", "bcc", a=3.15), facets=111, adsorbates="O")
+    store.enumerate(alloys="Pt,AuPt", adsorbates="O")
+    assert rows(store, "SELECT formula, dft_energy FROM dft_by_slab JOIN slabs ON id = slab_id ORDER BY 1") == [
+        ("Au6Pt6", 1.7),
+        ("Pt12", 1.4),
+    ]
+
+
+def test_the_reference_alone_is_no_result(cli):
+    for _ in range(2):
+        out = cli("screen", "--alloys", "Pt3Ni", "--skin", "Pt", status=1).stdout
+        assert "Not ranked: 1 of 1 slabs, because sites was not trained on faces, skins" in out

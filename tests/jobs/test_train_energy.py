@@ -62,9 +62,12 @@ def test_bad_rows_are_named_and_doubled_ones_kept_apart(store):
     Path("table.csv").write_text(
         "slab,adsorbate,equation,energy\n"
         "Pt,H,H2(g) + 2* -> 2H*,-0.5\nPt,H,,-0.25\nPt,O,,1,4\npt,O,,1.4\nPt,O,,nan\nPt,O,0.5H2(g) + * -> H*,1\nPt,,,1\n"
+        "Pt111,O,,1\nPt,O,,-12345.6\n"
     )
     report = store.ingest_energies("table.csv", method="DFT")
-    assert sorted(report.examples.values()) == [f"table.csv, line {number}" for number in range(4, 9)]
+    assert sorted(report.examples.values(), key=lambda where: int(where.split()[-1])) == [
+        f"table.csv, line {number}" for number in range(4, 11)
+    ]
     assert rows(store, "SELECT adsorbate, energy FROM published_energies") == [("H", -0.25)]
     assert scalar(store, "SELECT count(*) FROM published_reactions") == 2
 

@@ -1,0 +1,34 @@
+"""Options as people type them, on the command line or in Python."""
+
+import re
+from typing import Any
+
+from storehouse.errors import InputError
+
+# Commas separate facets, but also the indices of one, as in (1,1,1).
+_FACET = re.compile(r"\([^)]*\)|(?<![\d-])-?\d\s*,\s*-?\d\s*,\s*-?\d(?!\d)|[^,\s][^,]*")
+
+
+def _items(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | set) else [given]
+
+
+def as_list(given: Any) -> list[Any]:
+    """One item or several, in which text may be comma-separated."""
+    split = (
+        [name.strip() for name in item.split(",") if name.strip()] if isinstance(item, str) else [item]
+        for item in _items(given)
+    )
+    return [item for items in split for item in items]
+
+
+def split_facets(given: Any) -> list[str]:
+    return _FACET.findall(",".join(map(str, _items(given))))
+
+
+def as_size(given: Any) -> tuple[int, int] | None:
+    if given is None:
+        return None
+    if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", ",".join(map(str, _items(given))))):
+        raise InputError(f"A slab's size is two numbers, such as 2x2, not {given!r}.")
+    return int(match[1]), int(match[2])
