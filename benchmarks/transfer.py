@@ -6,6 +6,7 @@ from pathlib import Path
 import ase.db
 import numpy as np
 from ase import Atoms
+from ase.build import fcc111
 
 from benchmarks.common import Result, errors, reference_data, store_of
 from storehouse import Store
@@ -17,7 +18,7 @@ from storehouse.surfaces.sites import occupied_sites
 
 TUNED_ON, TESTED_ON = ("agpdpt", "irru", "pdpt"), ("irpt", "pdru", "pdptru")
 PER_FILE, EPOCHS = 100, 15
-LAYER = 9  # atoms, listed from the bottom layer up
+FIXED = 18  # atoms; the files list them in the order of ASE's builder
 
 
 def ideal_start(relaxed: Atoms) -> Atoms | None:
@@ -27,15 +28,14 @@ def ideal_start(relaxed: Atoms) -> Atoms | None:
     (site,) = occupied_sites(batch, layout)
     if site is None:
         return None
-    base = relaxed.positions[:LAYER]
-    step = relaxed.positions[LAYER] - base[0]
-    lattice = np.concatenate([base + layer * step for layer in range(5)])
+    spacing = np.linalg.norm(relaxed.positions[1] - relaxed.positions[0])
+    lattice = fcc111("X", (3, 3, 5), a=spacing * np.sqrt(2)).positions
     start = relaxed.copy()
-    for atom in range(2 * LAYER, 5 * LAYER):
-        vectors = minimum_image(lattice - relaxed.positions[atom], batch[0])
-        start.positions[atom] += vectors[np.linalg.norm(vectors, axis=1).argmin()]
+    start.positions[FIXED : len(lattice)] = (lattice - lattice[0] + relaxed.positions[0])[FIXED:]
     anchor = layout.anchor[0]
-    point = relaxed.positions[anchor] + (site.vectors + (start.positions - relaxed.positions)[site.atoms]).mean(axis=0)
+    point = relaxed.positions[anchor] + (
+        site.vectors + minimum_image(start.positions - relaxed.positions, batch[0])[site.atoms]
+    ).mean(axis=0)
     for atom in np.flatnonzero(layout.adsorbate):
         start.positions[atom] = point + np.array([0, 0, 1.5 if atom == anchor else 2.47])
     return start
