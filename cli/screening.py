@@ -9,7 +9,7 @@ import click
 from storehouse.api import Store
 from storehouse.cli.options import Command, device_option, with_store
 from storehouse.cli.output import FORMATS, finish_job, print_table, printable, say
-from storehouse.vocabulary import SITES
+from storehouse.vocabulary import SHIPPED, SITES
 
 if TYPE_CHECKING:
     from storehouse.jobs.screen import Screen
@@ -102,6 +102,7 @@ def score(store: Store, **options: Any) -> None:
 @click.command()
 @_surface_options
 @_model_option
+@click.option("--bridge", default=SHIPPED, show_default=True, help="What generates the structures.")
 @click.option("--top", default=20, show_default=True, type=click.IntRange(0), help="Candidates to print; 0 for all.")
 @click.option("--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True)
 @device_option

@@ -1,6 +1,7 @@
 """Relax, with CHGNet, the kinds of start that the DFT pairs lack: make_potential_pairs.py FOLDER.
 
-Batches that are in FOLDER are skipped, so it resumes.
+Batches that are in FOLDER are skipped, so it resumes. Each file holds starts and ends in turn:
+`storehouse ingest pairs FILE@::2 FILE@1::2 --method CHGNet --approximate`.
 """
 
 import sys
@@ -88,7 +89,6 @@ def random_start(rng):
 
 
 def make_pairs(folder):
-    """The file of each batch, with starts and ends in turn."""
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(BATCHES):
         path = folder / f"{number:03}.traj"
@@ -107,7 +107,6 @@ def make_pairs(folder):
         with replacing(path) as partial:
             ase.io.write(partial, [to_atoms(Frame(structure)) for structure in images])
         print(f"batch {number}: {len(images) // 2} pairs, {result.force_calls.sum()} force calls", flush=True)
-    return [folder / f"{number:03}.traj" for number in range(BATCHES)]
 
 
 if __name__ == "__main__":

@@ -1,13 +1,10 @@
-"""Train the shipped bridge: train_shipped_bridge.py MAMUN_FOLDER SCRATCH_FOLDER. Run it again to resume.
+"""Train the shipped bridge: train_shipped_bridge.py MAMUN_FOLDER SCRATCH_STORE. Run it again to resume.
 
-A model file as a third argument stands in for the first stage.
+With a third argument, `last`, it starts from the first stage's saved weights.
 """
 
 import sys
 from pathlib import Path
-
-import ase.io
-from make_potential_pairs import make_pairs
 
 from storehouse import Store
 from storehouse.models.files import shipped_path
@@ -18,21 +15,13 @@ METHOD = (
     "doi 10.1038/s41597-019-0080-z, CC BY 4.0"
 )
 
-data, scratch = Path(sys.argv[1]), Path(sys.argv[2])
-images = [atoms for path in make_pairs(scratch / "pairs") for atoms in ase.io.read(path, ":")]
-store = Store(scratch / "bridge.db")
+data, store = Path(sys.argv[1]), Store(sys.argv[2])
 for part in ("adsorbates", "slabs"):
     print(store.ingest_pairs(data / f"{part}_initial.extxyz", data / f"{part}_relaxed.extxyz", method=METHOD))
-print(store.ingest_pairs(images[::2], images[1::2], method="CHGNet", approximate=True))
 
-
-def stage(**options):
-    print(report := store.train_bridge(device="cpu", **options))
-    return report.name
-
-
-dft_only = sys.argv[3] if len(sys.argv) > 3 else stage(where="model != 'CHGNet'", epochs=1200)
-measured = stage(parent=dft_only, epochs=200)
-store.save_model(measured, HELD_OUT_BRIDGE, force=True)
-# The last stage adds the pairs that the error was measured on.
-store.save_model(stage(parent=measured, epochs=60, validation=0), shipped_path("bridge"), force=True)
+# The first stage is the one whose error can be measured. The last adds the pairs that it was measured on.
+if sys.argv[3:] != ["last"]:
+    print(measured := store.train_bridge(epochs=1200, device="cpu"))
+    store.save_model(measured.name, HELD_OUT_BRIDGE, force=True)
+print(final := store.train_bridge(parent=str(HELD_OUT_BRIDGE), epochs=400, validation=0, device="cpu"))
+store.save_model(final.name, shipped_path("bridge"), force=True)

@@ -113,6 +113,7 @@ class Store:
         *,
         adsorbates: Sequence[str | Atoms] = ("O", "OH"),
         model: str = SITES,
+        bridge: str = SHIPPED,
         device: str = "auto",
         **surfaces: Any,
     ) -> Screen:
@@ -125,6 +126,7 @@ class Store:
             SurfaceRequest.of(**surfaces),
             adsorbates,
             model,
+            bridge,
             device,
             self.progress,
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 from ase import Atoms
 
+from storehouse.jobs.catalogue import choose_bridge
 from storehouse.jobs.enumerate import enumerate_starts
 from storehouse.jobs.generate import generate
 from storehouse.jobs.score import choose_energy_model, score
@@ -14,7 +15,6 @@ from storehouse.records import Report
 from storehouse.store.database import Database
 from storehouse.store.models import name_of_key
 from storehouse.store.query import run_query
-from storehouse.vocabulary import SHIPPED
 
 NOT_ASSESSED = "Stability and surface segregation were not assessed."
 _ORR = """
@@ -48,10 +48,12 @@ def screen(
     request: SurfaceRequest,
     adsorbates: Sequence[str | Atoms],
     model: str,
+    bridge: str,
     device: str,
     progress: bool,
 ) -> Screen:
     chosen, potential = choose_energy_model(database, model, device, gives_adsorption=False)
+    choose_bridge(database, bridge)  # a misspelt name should fail before the work
     enumerated = enumerate_starts(database, request, adsorbates, progress)
     reports, is_orr = [enumerated.report], {"O", "OH"} <= set(enumerated.adsorbates)
     asked = set(enumerated.slab_ids)
@@ -61,7 +63,7 @@ def screen(
         reference = enumerate_starts(database, platinum, ["O", "OH"], progress)
         reports.append(reference.report)
         listed |= set(reference.slab_ids)
-    reports.append(generate(database, SHIPPED, 0.0, 1, 0, device, False, progress))
+    reports.append(generate(database, bridge, 0.0, 1, 0, device, False, progress))
     reports.append(score(database, chosen, potential, False, progress))
 
     with database.reading() as connection:
@@ -90,7 +92,9 @@ def screen(
     ranked = asked.intersection(table["slab_id"].to_pylist())
     if unranked := listed - set(table["slab_id"].to_pylist()):
         reasons = run_query(database, _WHY_NOT, values | {"slabs": sorted(unranked)})["reason"].to_pylist()
-        reasons = reasons or ["their structures are flagged; see the view `generated_structures`"]
+        reasons = reasons or [
+            "their generated structures are flagged, such as for lying outside the --bridge's coverage"
+        ]
         remarks.append(
             f"Not ranked: {len(asked - ranked):,} of {len(asked):,} slabs, because {'; and '.join(reasons)}."
         )

@@ -44,10 +44,10 @@ class Recipe:
 class SiteRecipe:
     """The site-energy model and how it is fitted."""
 
-    members: int = 6  # each leaves out a different share of the alloys
+    members: int = 8  # each leaves out a different share of the alloys
     width: int = 64
     layers: int = 3
-    epochs: int = 60
+    epochs: int = 70
     batch_size: int = 64  # slabs
     learning_rate: float = 0.012
     weight_decay: float = 0.1
