@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from ase.data import chemical_symbols
 
-from storehouse.geometry.layout import LAYER_GAP, Layout
+from storehouse.geometry.layout import Layout
 from storehouse.geometry.structures import Batch
 
 FEWEST_EXAMPLES = 3
+LAYER_SPACING = 2.5  # Å, of a typical close-packed metal; a buckled layer stays one
 
 
 def traits(
@@ -16,11 +17,8 @@ def traits(
 ) -> list[set[str]]:
     """Phrases such as "OH", "adsorbates on Ni" and "adsorbates on 3 free layers", for each structure."""
     free = ~batch.fixed & ~layout.adsorbate
-    order = np.lexsort((layout.height, batch.owners))
-    order = order[free[order]]
-    owners = batch.owners[order]
-    begins_layer = (np.diff(layout.height[order], prepend=-np.inf) > LAYER_GAP) | (np.diff(owners, prepend=-1) > 0)
-    layers = np.bincount(owners[begins_layer], minlength=len(batch)).tolist()
+    top, bottom = (batch.max(np.where(free, sign * layout.height, -np.inf)) for sign in (1, -1))
+    layers = np.maximum(np.rint((top + bottom) / LAYER_SPACING) + 1, 0).astype(int).tolist()
     has_fixed = batch.max(batch.fixed)
 
     found = []

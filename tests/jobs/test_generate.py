@@ -35,16 +35,18 @@ def test_oxygen_on_platinum_gets_its_known_bond_length(store):
 
 
 def test_a_start_unlike_the_training_pairs_is_flagged(store):
-    loose = slab("O")
+    loose, thick = slab("O"), slab("O", size=(2, 2, 4))
+    thick.constraints[0].index = np.arange(8)
     loose.set_constraint()
-    store.ingest_structures([slab("O"), loose, slab("CO", "ontop", height=1.9)], stage="initial")
+    store.ingest_structures([slab("O"), loose, slab("CO", "ontop", height=1.9), thick], stage="initial")
     store.generate()
     assert rows(
         store,
         "SELECT structure_id, split(reason, 'trained on ')[2] FROM verdicts WHERE check_name = 'uncovered'",
     ) == [
-        (5, "adsorbates on no fixed layer"),
-        (6, "CO"),
+        (6, "adsorbates on no fixed layer"),
+        (7, "CO"),
+        (8, "adsorbates on 2 free layers"),
     ]
 
 
