@@ -17,7 +17,7 @@ from storehouse.sources.atoms import to_frame
 from storehouse.surfaces.sites import occupied_sites
 
 TUNED_ON, TESTED_ON = ("agpdpt", "irru", "pdpt"), ("irpt", "pdru", "pdptru")
-PER_FILE, EPOCHS = 100, 15
+PER_FILE, EPOCHS = 100, 100
 FIXED = 18  # atoms; the files list them in the order of ASE's builder
 
 

@@ -9,6 +9,7 @@ from ase.data import atomic_numbers
 from storehouse.geometry.structures import Batch
 
 VACUUM = 5.0  # Å without atoms: wider than any layer spacing
+LAYER_GAP = 0.9  # Å: more than a layer buckles, less than layers are apart
 LATTICE_DEPTH = 3.0  # Å under the top: deeper than an adsorbate sinks
 LATTICE_FRINGE = 2.0  # Å under the lowest metal atom that its anions can reach
 LATTICE_RISE = 1.65  # Å over the top metal atom: higher than an oxide's or sulfide's own anions sit

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from ase.data import chemical_symbols
 
-from storehouse.geometry.layout import Layout
+from storehouse.geometry.layout import LAYER_GAP, Layout
 from storehouse.geometry.structures import Batch
 
 FEWEST_EXAMPLES = 3
-LAYER_SPACING = 2.5  # Å, of a typical close-packed metal; a buckled layer stays one
 
 
 def traits(
@@ -17,8 +16,9 @@ def traits(
 ) -> list[set[str]]:
     """Phrases such as "OH", "adsorbates on Ni" and "adsorbates on 3 free layers", for each structure."""
     free = ~batch.fixed & ~layout.adsorbate
-    top, bottom = (batch.max(np.where(free, sign * layout.height, -np.inf)) for sign in (1, -1))
-    layers = np.maximum(np.rint((top + bottom) / LAYER_SPACING) + 1, 0).astype(int).tolist()
+    # By count and not by height, which would take a buckled layer for two.
+    in_bottom_layer = layout.height < LAYER_GAP - batch.max(-layout.height)[batch.owners]
+    layers = np.rint(batch.sum(free * 1.0) / batch.sum(in_bottom_layer * 1.0)).astype(int).tolist()
     has_fixed = batch.max(batch.fixed)
 
     found = []

@@ -5,12 +5,11 @@ from collections import Counter
 import numpy as np
 from ase.data import atomic_numbers
 
-from storehouse.geometry.layout import Layout
+from storehouse.geometry.layout import LAYER_GAP, Layout
 from storehouse.geometry.matching import Alignment, Sheet, alignments
 from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch, Structure
 
-LAYER_GAP = 0.9  # Å: more than a layer buckles, less than layers are apart
 SAME_SLAB = 1.1  # Å: above any relaxation that keeps the stacking, below the 1.4 Å that changes it
 
 
