@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from storehouse.api import Store
 from storehouse.cli.options import file_format_option, with_store
-from storehouse.cli.output import say
+from storehouse.cli.output import finish_input
 from storehouse.vocabulary import DEFAULT_PUBLICATION
 
-if TYPE_CHECKING:
-    from storehouse.records import Report
-
 _METHOD = "What gave the energies and relaxed geometries, such as 'VASP RPBE'."
-
-
-def _finish(report: Report, next_step: str) -> None:
-    say(report, next_step if report.added.total() else None)
-    if report.failed:
-        sys.exit(1)
 
 
 @click.group()
@@ -51,7 +41,7 @@ def catalysis_hub(store: Store, paths: tuple[str, ...], **options: Any) -> None:
     Example:
       storehouse ingest catalysis-hub --publication MamunHighT2019
     """
-    _finish(store.ingest_catalysis_hub(*paths, **options), "storehouse query published_reactions")
+    finish_input(store.ingest_catalysis_hub(*paths, **options), "storehouse query published_reactions")
 
 
 @ingest.command()
@@ -68,7 +58,7 @@ def pairs(store: Store, **options: Any) -> None:
     Example:
       storehouse ingest pairs starts.extxyz relaxed.extxyz --method 'VASP RPBE'
     """
-    _finish(store.ingest_pairs(**options), "storehouse train bridge --name mine --from shipped")
+    finish_input(store.ingest_pairs(**options), "storehouse train bridge --name mine --from shipped")
 
 
 @ingest.command()
@@ -85,7 +75,7 @@ def structures(store: Store, paths: tuple[str, ...], **options: Any) -> None:
       storehouse ingest structures runs/*/POSCAR --stage initial
     """
     next_step = "generate --pending" if options["stage"] == "initial" else "query structures"
-    _finish(store.ingest_structures(*paths, **options), f"storehouse {next_step}")
+    finish_input(store.ingest_structures(*paths, **options), f"storehouse {next_step}")
 
 
 @ingest.command()
@@ -100,4 +90,4 @@ def energies(store: Store, **options: Any) -> None:
     Example:
       storehouse ingest energies energies.csv --method 'VASP RPBE'
     """
-    _finish(store.ingest_energies(**options), "storehouse train energy --name mine")
+    finish_input(store.ingest_energies(**options), "storehouse train energy --name mine")

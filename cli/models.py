@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import device_option, force_option, with_store
+from storehouse.cli.options import device_option, force_option, pending_option, retry_option, with_store
 from storehouse.cli.output import finish_job, listing, say
 from storehouse.models.settings import PRESETS
 from storehouse.vocabulary import DEFAULT_VALIDATION, SHIPPED
@@ -79,13 +79,7 @@ def energy(store: Store, **options: Any) -> None:
 
 
 @click.command()
-@click.option(
-    "--pending",
-    is_flag=True,
-    required=True,
-    expose_value=False,
-    help="Every start that has no result under this model.",
-)
+@pending_option
 @click.option("--model", default=SHIPPED, show_default=True, help="A bridge's name, or a .safetensors file.")
 @click.option(
     "--noise",
@@ -95,7 +89,7 @@ def energy(store: Store, **options: Any) -> None:
 )
 @click.option("--samples", default=1, show_default=True, help="Noisy samples per start.")
 @click.option("--seed", default=0, show_default=True, help="Of the noise.")
-@click.option("--retry-failed", is_flag=True, help="Try again the starts that failed under this model.")
+@retry_option
 @device_option
 @with_store
 def generate(store: Store, **options: Any) -> None:

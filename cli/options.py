@@ -29,6 +29,16 @@ store_option = click.option(
     help="The store.  [default: $STOREHOUSE_DB, else storehouse.db]",
 )
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+pending_option = click.option(
+    "--pending",
+    is_flag=True,
+    required=True,
+    expose_value=False,
+    help="Every structure that lacks its result under this model.",
+)
+retry_option = click.option(
+    "--retry-failed", is_flag=True, help="Try again the structures that failed under this model."
+)
 force_option = click.option("--force", is_flag=True, help="Replace a file that exists.")
 file_format_option = click.option("--format", help="ASE's name for the format, where the file name does not tell.")
 

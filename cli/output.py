@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 FORMATS = ("table", "csv", "json", "parquet")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+output_format_option = click.option(
+    "--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True
+)
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -34,6 +37,13 @@ def say(text: object, next_step: str | None = None) -> None:
     click.echo(printable(str(text), keep="\n"))
     if next_step:
         click.echo(f"Next: {printable(next_step)}", err=True)
+
+
+def finish_input(report: Report, next_step: str) -> None:
+    """Input that was not stored makes the exit status 1, even beside input that was."""
+    say(report, next_step if report.added.total() else None)
+    if report.failed:
+        sys.exit(1)
 
 
 def finish_job(report: Report, model: str, next_step: str | None) -> None:
@@ -49,7 +59,7 @@ def finish_job(report: Report, model: str, next_step: str | None) -> None:
 def listing(command: Command) -> Command:
     """Adds `--format` to a command that returns an Arrow table, and prints the table."""
 
-    @click.option("--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True)
+    @output_format_option
     @wraps(command)
     def wrapper(*arguments: Any, output_format: str, **options: Any) -> None:
         if (table := command(*arguments, **options)) is not None:

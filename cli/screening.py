@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import Command, device_option, with_store
-from storehouse.cli.output import FORMATS, finish_job, print_table, printable, say
+from storehouse.cli.options import Command, device_option, pending_option, retry_option, with_store
+from storehouse.cli.output import finish_input, finish_job, output_format_option, print_table, printable
 from storehouse.vocabulary import SHIPPED, SITES
 
 if TYPE_CHECKING:
@@ -66,27 +66,18 @@ def enumerate_starts(store: Store, **options: Any) -> None:
     Example:
       storehouse enumerate --alloys Pt,Pt3Ni --facets 111,211 --adsorbates O,OH
     """
-    report = store.enumerate(**options)
-    say(report, "storehouse generate --pending" if report.added.total() else None)
-    if report.failed:
-        raise SystemExit(1)
+    finish_input(store.enumerate(**options), "storehouse generate --pending")
 
 
 @click.command()
-@click.option(
-    "--pending",
-    is_flag=True,
-    required=True,
-    expose_value=False,
-    help="Every structure that has no energy under this model.",
-)
+@pending_option
 @_model_option
 @click.option(
     "--gives-adsorption-energies",
     is_flag=True,
     help="The model's energies already have the references taken off.",
 )
-@click.option("--retry-failed", is_flag=True, help="Try again the structures that failed under this model.")
+@retry_option
 @device_option
 @with_store
 def score(store: Store, **options: Any) -> None:
@@ -104,7 +95,7 @@ def score(store: Store, **options: Any) -> None:
 @_model_option
 @click.option("--bridge", default=SHIPPED, show_default=True, help="What generates the structures.")
 @click.option("--top", default=20, show_default=True, type=click.IntRange(0), help="Candidates to print; 0 for all.")
-@click.option("--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True)
+@output_format_option
 @device_option
 @with_store
 def screen(store: Store, top: int, output_format: str, **options: Any) -> None:

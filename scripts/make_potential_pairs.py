@@ -16,7 +16,7 @@ from ase.data import atomic_numbers, chemical_symbols
 from storehouse.energy.loading import load_energy_model
 from storehouse.energy.relax import relax
 from storehouse.files import replacing
-from storehouse.geometry.structures import Batch
+from storehouse.geometry.structures import UP, Batch
 from storehouse.models.files import shipped
 from storehouse.records import Frame
 from storehouse.sources.atoms import to_atoms
@@ -28,7 +28,6 @@ from storehouse.surfaces.placement import place
 from storehouse.surfaces.site_search import find_sites
 
 BATCHES, BATCH_SIZE = 94, 12
-UP = np.array([0.0, 0.0, 1.0])
 LATE = ["Ni", "Cu", "Ru", "Rh", "Pd", "Ag", "Ir", "Pt", "Au", "Co"]
 METALS = [symbol for symbol in shipped("bridge").settings["elements"] if symbol not in "H C N O S".split()]  # noqa: SIM905
 ADSORBATES = [*BUILT_IN, *["O", "OH"] * 4, "H2O"]

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from storehouse.geometry.lattice import nearest_image, reduce_lattice
-from storehouse.geometry.structures import Structure
+from storehouse.geometry.structures import UP, Structure
 
 CELL_TOLERANCE = 0.01  # Å between the in-plane cell vectors of one slab
 _IN_PLANE = np.array([True, True, False])
@@ -39,7 +39,7 @@ class Sheet:
     @classmethod
     def upright(cls, slab: Structure) -> Self:
         """Of a slab that is in one piece and faces along z."""
-        return cls.of(slab, 2, np.array([0.0, 0.0, 1.0]), slab.positions[:, 2])
+        return cls.of(slab, 2, UP, slab.positions[:, 2])
 
     def as_structure(self) -> Structure:
         free = np.zeros(len(self.numbers), dtype=bool)

@@ -10,6 +10,8 @@ from typing import Self
 import numpy as np
 from ase.data import chemical_symbols
 
+UP = np.array([0.0, 0.0, 1.0])  # the normal of the slabs that are built here
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:

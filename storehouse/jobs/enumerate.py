@@ -21,7 +21,7 @@ from storehouse.sources.reading import read_one
 from storehouse.store.codec import structure_key
 from storehouse.store.database import Database
 from storehouse.store.rows import chunked
-from storehouse.store.slabs import site_ids
+from storehouse.store.slabs import link_sites
 from storehouse.store.structures import NewStructure, add_structures, known_ids
 from storehouse.surfaces.molecules import Molecule
 from storehouse.surfaces.placement import fits_in_cell, place
@@ -87,10 +87,7 @@ def _store(
 
     known = known_ids(connection, list(starts))
     fresh = [start for key, start in starts.items() if key not in known]
-    for (new, _), site_id in zip(
-        fresh, site_ids(connection, [(new.slab_id, site) for new, site in fresh], job.id), strict=True
-    ):
-        new.site_id = site_id
+    link_sites(connection, fresh, job.id)
     add_structures(connection, [new for new, _ in fresh], job.id)
     job.report.added["starts"] += len(fresh)
     job.report.known["starts"] += len(known)

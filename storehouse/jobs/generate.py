@@ -23,7 +23,7 @@ from storehouse.store import work
 from storehouse.store.codec import decode_structure
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel
-from storehouse.store.slabs import site_ids
+from storehouse.store.slabs import link_sites
 from storehouse.store.structures import NewStructure, add_structures
 from storehouse.surfaces.sites import assign_sites
 
@@ -142,9 +142,8 @@ class _Generator:
         return results
 
     def append(self, connection: Connection, results: Sequence[Generated]) -> None:
-        places = site_ids(connection, [(new.slab_id, site) for new, site in results], self.job.id)
-        for (new, _), site_id in zip(results, places, strict=True):
-            new.site_id = site_id
+        link_sites(connection, results, self.job.id)
+        for new, _ in results:
             self.job.report.added[f"{new.stage} structures by {self.name}"] += 1
             self.job.report.flagged.update(verdict.check for verdict in new.verdicts)
         add_structures(connection, [new for new, _ in results], self.job.id)

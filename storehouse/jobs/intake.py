@@ -132,15 +132,8 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
                 )
         described.append(new)
 
-    sites = [
-        site if new.kind == "adsorbate" else None
-        for new, site in zip(described, assign_sites(ends, layout), strict=True)
-    ]
-    places = slabs.site_ids(
-        connection, [(new.slab_id, site) for new, site in zip(described, sites, strict=True)], job.id
-    )
-    for new, site_id in zip(described, places, strict=True):
-        new.site_id = site_id
+    placed = zip(described, assign_sites(ends, layout), strict=True)
+    slabs.link_sites(connection, [(new, site) for new, site in placed if new.kind == "adsorbate"], job.id)
     return described
 
 

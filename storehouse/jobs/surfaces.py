@@ -12,7 +12,7 @@ from ase.data import atomic_numbers
 from storehouse.errors import InputError
 from storehouse.geometry.layout import find_layout, is_molecular
 from storehouse.geometry.matching import Sheet
-from storehouse.geometry.structures import Batch, Structure
+from storehouse.geometry.structures import UP, Batch, Structure
 from storehouse.jobs.lists import as_list, as_size, split_facets
 from storehouse.records import Frame, Site, Skip, SlabFacts
 from storehouse.sources.reading import Structures, input_name, read_one
@@ -192,7 +192,7 @@ def _plan_cuts(bulk: Structure, orientations: list[Miller], shape: SlabShape, sk
         seen[cut.termination(slab) + suffix] += 1
         if (repeat := seen[cut.termination(slab) + suffix]) > 1:
             suffix += f" #{repeat}"
-        found = find_sites(_skinned(slab, cut, skin), np.array([0.0, 0.0, 1.0]))
+        found = find_sites(_skinned(slab, cut, skin), UP)
         plans.append(
             _Plan(
                 cut,

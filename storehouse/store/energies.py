@@ -10,6 +10,7 @@ from storehouse.hashing import content_key
 from storehouse.store import tables
 from storehouse.store.models import StoredModel, model_name
 from storehouse.store.rows import append, chunked, find_or_insert
+from storehouse.store.work import has_not_failed
 
 _structures, _energies = tables.structures, tables.energies
 
@@ -32,13 +33,12 @@ class Adsorption:
 def without_energy(model: StoredModel, task_id: int, stages: Sequence[str], only_own: bool = False) -> Select[Any]:
     """Adsorbate structures that a task has yet to score; with `only_own`, just those that its model relaxed."""
     own = (_energies.c.structure_id == _structures.c.id) & (_energies.c.model_id == model.id)
-    failures = tables.failures
     return select(_structures.c.id).where(
         _structures.c.stage.in_(stages),
         _structures.c.kind == "adsorbate",
         _structures.c.model_id == model.id if only_own else true(),
         ~exists().where(own, _energies.c.kind == "adsorption"),
-        ~exists().where(failures.c.structure_id == _structures.c.id, failures.c.task_id == task_id),
+        has_not_failed(task_id),
     )
 
 

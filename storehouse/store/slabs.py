@@ -12,6 +12,7 @@ from storehouse.records import Site, SlabFacts
 from storehouse.store import tables
 from storehouse.store.codec import decode_vectors, encode_geometry, structure_key
 from storehouse.store.rows import chunked, find_or_insert
+from storehouse.store.structures import NewStructure
 
 _slabs = tables.slabs
 _IS_INGESTED_RESULT = (tables.structures.c.stage == "relaxed") & (tables.structures.c.origin == "ingested")
@@ -56,9 +57,9 @@ def ingested_bulks(connection: Connection) -> Sequence[Any]:
     return connection.execute(statement.order_by(tables.structures.c.id)).all()
 
 
-def site_ids(connection: Connection, places: Sequence[tuple[int | None, Site | None]], job_id: int) -> list[int | None]:
-    """The row of each (slab id, site); None where either is."""
-    distinct = list(dict.fromkeys((slab_id, site) for slab_id, site in places if slab_id and site))
+def link_sites(connection: Connection, placed: Sequence[tuple[NewStructure, Site | None]], job_id: int) -> None:
+    """Find or insert each structure's site on its slab, and set its `site_id`."""
+    distinct = list(dict.fromkeys((new.slab_id, site) for new, site in placed if new.slab_id and site))
     slab_keys: dict[int, str] = {}
     for chunk in chunked({slab_id for slab_id, _ in distinct}):
         slab_keys.update(connection.execute(select(_slabs.c.id, _slabs.c.key).where(_slabs.c.id.in_(chunk))).all())
@@ -67,4 +68,5 @@ def site_ids(connection: Connection, places: Sequence[tuple[int | None, Site | N
         for slab_id, site in distinct
     ]
     ids: dict[Any, int] = dict(zip(distinct, find_or_insert(connection, tables.sites, rows), strict=True))
-    return [ids.get(place) for place in places]
+    for new, site in placed:
+        new.site_id = ids.get((new.slab_id, site))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, DateTime, Select, delete, exists, func, literal, select
+from sqlalchemy import ColumnElement, Connection, DateTime, Select, delete, exists, func, literal, select
 
 from storehouse.hashing import content_key
 from storehouse.store import tables
@@ -30,12 +30,16 @@ def add_task(connection: Connection, kind: str, model: StoredModel, settings: di
     return Task(find_or_insert(connection, tables.tasks, [row])[0], key)
 
 
+def has_not_failed(task_id: int) -> ColumnElement[bool]:
+    return ~exists().where(_failures.c.structure_id == _structures.c.id, _failures.c.task_id == task_id)
+
+
 def starts_without_result(task_id: int) -> Select[Any]:
     result = _structures.alias()
     return select(_structures.c.id).where(
         _structures.c.stage == "initial",
         ~exists().where(result.c.parent_id == _structures.c.id, result.c.task_id == task_id),
-        ~exists().where(_failures.c.structure_id == _structures.c.id, _failures.c.task_id == task_id),
+        has_not_failed(task_id),
     )
 
 

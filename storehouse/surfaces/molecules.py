@@ -10,7 +10,7 @@ from storehouse.errors import InputError
 from storehouse.geometry.adsorbates import upright
 from storehouse.geometry.lattice import minimum_image
 from storehouse.geometry.layout import VACUUM, find_layout
-from storehouse.geometry.structures import Batch, Structure
+from storehouse.geometry.structures import UP, Batch, Structure
 from storehouse.surfaces.adsorbates import binding_rank, name_adsorbate, piece_count
 
 _OTHER_ATOMS: dict[str, list[tuple[str, float, float, float]]] = {
@@ -27,7 +27,6 @@ _OTHER_ATOMS: dict[str, list[tuple[str, float, float, float]]] = {
     "OOH": [("O", 1.28, 0, 0.66), ("H", 1.30, 0.93, 0.98)],
 }
 _SYNONYMS = {"HO": "OH", "HS": "SH", "HN": "NH", "OH2": "H2O", "HO2": "OOH", "O2H": "OOH", "HOO": "OOH", "HCO": "CHO"}
-_UP = np.array([0.0, 0.0, 1.0])
 BUILT_IN = tuple(_OTHER_ATOMS)
 
 
@@ -44,7 +43,7 @@ class Molecule:
     arms: np.ndarray  # (atoms, 3) from the binding atom
 
     def standing_on(self, normal: np.ndarray) -> Self:
-        return replace(self, arms=upright(self.arms, _UP, normal))
+        return replace(self, arms=upright(self.arms, UP, normal))
 
     @classmethod
     def named(cls, name: str) -> Self:
@@ -72,9 +71,9 @@ class Molecule:
         order = np.argsort(np.arange(len(symbols)) != anchor, kind="stable")
         reach = minimum_image(structure.positions[order] - structure.positions[anchor], structure)
         if np.linalg.norm(reach.sum(axis=0)) > 0.1:
-            reach = upright(reach, reach.sum(axis=0), _UP)
+            reach = upright(reach, reach.sum(axis=0), UP)
         else:  # bound through its middle, like CO2 through C: it lies flat
-            reach = upright(reach, np.linalg.svd(reach)[2][-1], _UP)
+            reach = upright(reach, np.linalg.svd(reach)[2][-1], UP)
         placed = Structure(
             structure.numbers[order],
             reach,

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from storehouse.geometry.neighbours import nearest_neighbours
-from storehouse.geometry.structures import Batch
+from storehouse.geometry.structures import UP, Batch
 from storehouse.surfaces.lattices import close_packed_cut, prototype_bulk
 from storehouse.surfaces.site_search import find_sites
 
@@ -18,7 +18,7 @@ def site_shells(prototype: str) -> dict[str, tuple[float, ...]]:
     cut = close_packed_cut(prototype, layers=3)
     slab = cut.build(prototype_bulk(prototype))
     shells = {}
-    for site in find_sites(slab, np.array([0.0, 0.0, 1.0])):
+    for site in find_sites(slab, UP):
         point = slab.positions[site.atoms[0]] + site.vectors.mean(axis=0)
         probe = Batch.of([slab.with_atoms(np.zeros(1, dtype="u1"), point[None])])
         shares = []
