@@ -27,7 +27,7 @@ from storehouse.surfaces.molecules import BUILT_IN, Molecule
 from storehouse.surfaces.placement import place
 from storehouse.surfaces.site_search import find_sites
 
-BATCHES, BATCH_SIZE = 94, 12
+BATCHES, BATCH_SIZE = 260, 12
 LATE = ["Ni", "Cu", "Ru", "Rh", "Pd", "Ag", "Ir", "Pt", "Au", "Co"]
 METALS = [symbol for symbol in shipped("bridge").settings["elements"] if symbol not in "H C N O S".split()]  # noqa: SIM905
 ADSORBATES = [*BUILT_IN, *["O", "OH"] * 4, "H2O"]
