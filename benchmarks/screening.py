@@ -9,7 +9,9 @@ import numpy as np
 from benchmarks.common import Result, timed_command
 from benchmarks.generation import chgnet_peer
 from storehouse import Store
+from storehouse.jobs.surfaces import SurfaceRequest, build_surfaces
 from storehouse.models.files import shipped
+from storehouse.store.database import Database
 from storehouse.surfaces.bulks import alloys_of
 from storehouse.surfaces.lattices import estimate_lattice
 
@@ -35,6 +37,16 @@ def pymatgen_seconds_per_slab(elements: list[str]) -> float:
     return (time.perf_counter() - began) / slabs
 
 
+def own_seconds_per_slab(elements: list[str], empty_store: Path) -> float:
+    database = Database(empty_store, create=True)
+    began = time.perf_counter()
+    slabs, surfaces = build_surfaces(database, SurfaceRequest(elements=elements))
+    for surface in surfaces:
+        surface.sites.corners(surface.frame.structure)
+        surface.sites.names(surface.frame.structure)
+    return (time.perf_counter() - began) / slabs
+
+
 def run(scratch: Path) -> Iterator[Result]:
     elements = shipped("sites").settings["elements"]
     listed = ",".join(elements)
@@ -53,4 +65,7 @@ def run(scratch: Path) -> Iterator[Result]:
     seconds, _ = timed_command("enumerate", "--elements", listed, "--adsorbates", "O", "--db", scratch / "slabs.db")
     own, peer = seconds / slabs, pymatgen_seconds_per_slab(elements)
     value = f"{peer / own:.0f} times ({own * 1e3:.1f} and {peer * 1e3:.0f} ms a slab)"
-    yield Result("`enumerate`, with storing, against pymatgen", value, "≥ 20", peer / own >= 20)
+    yield Result("`enumerate`, with start-up, placing and storing, against pymatgen", value, "≥ 20", peer / own >= 20)
+    own = own_seconds_per_slab(elements, scratch / "empty.db")
+    value = f"{peer / own:.0f} times ({own * 1e3:.2f} ms a slab)"
+    yield Result("Its slabs and labelled sites alone, which is the work that pymatgen does", value)

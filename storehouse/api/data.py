@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ase import Atoms
 
     from storehouse.records import Report
-    from storehouse.sources.reading import Structures
+    from storehouse.sources.given import Structures
 
 
 class DataMethods(StoreBase):

@@ -39,7 +39,9 @@ class Sheet:
     @classmethod
     def upright(cls, slab: Structure) -> Self:
         """Of a slab that is in one piece and faces along z."""
-        return cls.of(slab, 2, UP, slab.positions[:, 2])
+        basis, _ = reduce_lattice(np.array(slab.cell), _IN_PLANE)
+        basis[2] = UP
+        return cls(np.array(slab.numbers), np.array(slab.positions), basis)
 
     def as_structure(self) -> Structure:
         free = np.zeros(len(self.numbers), dtype=bool)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import gcd
 from typing import Self
 
@@ -29,24 +29,27 @@ class Structure:
 
     def with_atoms(self, numbers: np.ndarray, positions: np.ndarray) -> Self:
         """With free atoms added at the end."""
-        return replace(
-            self,
-            numbers=np.concatenate([self.numbers, numbers]),
-            positions=np.concatenate([self.positions, positions]),
-            fixed=np.concatenate([self.fixed, np.zeros(len(numbers), dtype=bool)]),
-        )
+        return self.with_each(numbers, positions[None])[0]
+
+    def with_each(self, numbers: np.ndarray, placements: np.ndarray) -> list[Self]:
+        """A copy for each placement (copies, atoms, 3) of the same free atoms."""
+        fixed = np.concatenate([self.fixed, np.zeros(len(numbers), dtype=bool)])
+        numbers = np.concatenate([self.numbers, numbers])
+        copies = np.empty((len(placements), len(numbers), 3))
+        copies[:, : len(self)], copies[:, len(self) :] = self.positions, placements
+        return [type(self)(numbers, positions, fixed, self.cell, self.pbc) for positions in copies]
 
     def subset(self, atoms: np.ndarray) -> Self:
-        return replace(self, numbers=self.numbers[atoms], positions=self.positions[atoms], fixed=self.fixed[atoms])
+        return type(self)(self.numbers[atoms], self.positions[atoms], self.fixed[atoms], self.cell, self.pbc)
 
     @property
     def composition(self) -> Counter[str]:
-        return Counter(chemical_symbols[number] for number in self.numbers.tolist())
+        return _composition(tuple(self.numbers.tolist())).copy()
 
     @property
     def formula(self) -> str:
         """Alphabetical, as Catalysis-Hub writes it: Ni3Pt9."""
-        return _spell(sorted(self.composition.items()))
+        return _formula(tuple(self.numbers.tolist()))
 
     @property
     def elements_by_share(self) -> list[str]:
@@ -56,6 +59,16 @@ class Structure:
     @property
     def reduced_formula(self) -> str:
         return reduced_formula(self.composition)
+
+
+@lru_cache(maxsize=1024)
+def _composition(numbers: tuple[int, ...]) -> Counter[str]:
+    return Counter(chemical_symbols[number] for number in numbers)
+
+
+@lru_cache(maxsize=1024)
+def _formula(numbers: tuple[int, ...]) -> str:
+    return _spell(sorted(_composition(numbers).items()))
 
 
 def reduced_formula(counts: Counter[str]) -> str:

@@ -12,21 +12,21 @@ from sqlalchemy import Connection
 from storehouse.errors import InputError
 from storehouse.jobs.lists import as_list
 from storehouse.jobs.runner import Job, running
-from storehouse.jobs.slab_finder import SlabFinder
+from storehouse.jobs.slab_finder import find_or_add_slabs
 from storehouse.jobs.surfaces import Surface, SurfaceRequest, build_surfaces
 from storehouse.progress import progress_bar
 from storehouse.records import Report, Site, Skip
-from storehouse.sources.atoms import with_atoms
-from storehouse.sources.reading import read_one
+from storehouse.sources.given import read_one
+from storehouse.sources.texts import with_each
 from storehouse.store.codec import structure_key
 from storehouse.store.database import Database
 from storehouse.store.rows import chunked
 from storehouse.store.slabs import link_sites
 from storehouse.store.structures import NewStructure, add_structures, known_ids
 from storehouse.surfaces.molecules import Molecule
-from storehouse.surfaces.placement import fits_in_cell, place
+from storehouse.surfaces.placement import fits_in_cell, place_on_each
 
-SLABS_PER_BATCH = 50
+SLABS_PER_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -67,23 +67,22 @@ def _molecule(adsorbate: str | Atoms) -> Molecule:
 def _store(
     connection: Connection, job: Job, surfaces: Sequence[Surface | Skip], molecules: Sequence[Molecule]
 ) -> list[int]:
-    finder, slab_ids = SlabFinder(connection, job), []
+    built = [surface for surface in surfaces if isinstance(surface, Surface)]
+    for skip in surfaces:
+        if isinstance(skip, Skip):
+            job.report.fail(skip)
+    slab_ids = find_or_add_slabs(connection, job, [(surface.sheet, surface.facts) for surface in built])
     starts: dict[str, tuple[NewStructure, Site]] = {}
-    for surface in surfaces:
-        if isinstance(surface, Skip):
-            job.report.fail(surface)
-            continue
-        slab_ids.append(finder.find_or_add(surface.sheet, surface.facts))
+    for surface, slab_id in zip(built, slab_ids, strict=True):
+        sites = surface.sites.names(surface.frame.structure)
         for molecule in molecules:
-            if not fits_in_cell(molecule, surface.sheet):
-                job.report.fail(
-                    Skip(
-                        surface.facts.alloy or "the slab",
-                        f"{molecule.name} would touch its own images; use a larger --size",
-                    )
-                )
-                continue
-            starts |= {new.key: (new, site) for new, site in _starts(surface, slab_ids[-1], molecule)}
+            standing = molecule.standing_on(surface.sheet.frame[2])
+            if fits_in_cell(standing, surface.sheet):
+                for new, site in zip(_starts(surface, slab_id, standing), sites, strict=True):
+                    starts[new.key] = new, site
+            else:
+                reason = f"{molecule.name} would touch its own images; use a larger --size"
+                job.report.fail(Skip(surface.facts.alloy or "the slab", reason))
 
     known = known_ids(connection, list(starts))
     fresh = [start for key, start in starts.items() if key not in known]
@@ -94,11 +93,9 @@ def _store(
     return slab_ids
 
 
-def _starts(surface: Surface, slab_id: int, molecule: Molecule) -> Iterator[tuple[NewStructure, Site]]:
-    slab, normal = surface.frame.structure, surface.sheet.frame[2]
-    molecule = molecule.standing_on(normal)
-    for site, named in zip(surface.sites, surface.names, strict=True):
-        positions = place(slab, site.atoms, slab.positions[site.atoms[0]] + site.vectors, normal, molecule)
-        frame = with_atoms(surface.frame, molecule.numbers, positions.round(8) + 0.0)
+def _starts(surface: Surface, slab_id: int, molecule: Molecule) -> Iterator[NewStructure]:
+    slab, sites = surface.frame.structure, surface.sites
+    placed = place_on_each(slab, sites.atoms, sites.corners(slab), sites.offsets, surface.sheet.frame[2], molecule)
+    for frame in with_each(surface.frame, molecule.numbers, placed.round(8) + 0.0):
         key = structure_key(frame.structure, "enumerated", frame.constraints, frame.info, frame.arrays)
-        yield NewStructure(key, frame, "initial", "enumerated", "adsorbate", molecule.name, slab_id), named
+        yield NewStructure(key, frame, "initial", "enumerated", "adsorbate", molecule.name, slab_id)

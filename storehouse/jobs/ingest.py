@@ -11,7 +11,8 @@ from storehouse.jobs.intake import Arrival, store_arrivals
 from storehouse.jobs.runner import Job, running
 from storehouse.progress import progress_bar
 from storehouse.records import Frame, Model, Report, Skip, Source
-from storehouse.sources.reading import Input, Structures, input_name, open_structures
+from storehouse.sources.given import Structures, input_name
+from storehouse.sources.reading import Input, open_structures
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, add_model, checked_name, find_model
 from storehouse.store.rows import CHUNK, chunked

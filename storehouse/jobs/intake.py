@@ -11,7 +11,7 @@ from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import Layout, find_layout
 from storehouse.geometry.structures import Batch, Structure
 from storehouse.jobs.runner import Job
-from storehouse.jobs.slab_finder import SlabFinder
+from storehouse.jobs.slab_finder import find_or_add_slabs
 from storehouse.records import Frame, SlabFacts
 from storehouse.store import slabs
 from storehouse.store.codec import structure_key
@@ -93,7 +93,9 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
     layout = find_layout(ends, start_layout.adsorbate)
     verdicts = check_structures(ends, layout, starts)
     parents = {row.id: row for row in load_rows(connection, [a.start.id for a in arrivals if a.start and a.start.id])}
-    finder = SlabFinder(connection, job)
+    own = [index for index, arrival in enumerate(arrivals) if not arrival.start and layout.is_slab[index]]
+    sheets = [(slab_sheet(ends, layout, index), SlabFacts(arrivals[index].facet)) for index in own]
+    slab_ids = dict(zip(own, find_or_add_slabs(connection, job, sheets), strict=True))
 
     described = []
     for index, arrival in enumerate(arrivals):
@@ -113,8 +115,8 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
                 parent.adsorbate,
                 parent.slab_id,
             )
-        elif layout.is_slab[index]:
-            new.slab_id = finder.find_or_add(slab_sheet(ends, layout, index), SlabFacts(arrival.facet))
+        elif index in slab_ids:
+            new.slab_id = slab_ids[index]
             if layout.anchor[index] >= 0:
                 span = ends.span(index)
                 atoms = layout.adsorbate[span]

@@ -1,6 +1,8 @@
 """Find or insert a slab: a window on formula and area, then a geometric test."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
@@ -12,40 +14,38 @@ from storehouse.surfaces.lattices import lattice_of_slab, plain_slab_facts
 from storehouse.surfaces.slabs import is_same_slab, layer_sizes, recognise_facet, top_layer
 
 
-@dataclass
+@dataclass(eq=False)
 class _KnownSlab:
-    id: int
-    area: float
     sheet: Sheet
-    told: set[SlabFacts] = field(default_factory=set)
+    area: float
+    id: int = 0  # until it is stored
 
 
-class SlabFinder:
-    """For use within one transaction."""
+def find_or_add_slabs(connection: Connection, job: Job, wanted: Sequence[tuple[Sheet, SlabFacts]]) -> list[int]:
+    """The id of each slab. Its facts hold what the caller knows; the rest is read off the geometry."""
+    formulas = [sheet.as_structure().formula for sheet, _ in wanted]
+    known = defaultdict(list)
+    for row in slabs.slabs_with_formulas(connection, set(formulas)):
+        known[row.formula].append(_KnownSlab(Sheet(*slabs.slab_arrays(row)), row.area, row.id))
 
-    def __init__(self, connection: Connection, job: Job) -> None:
-        self.connection, self.job = connection, job
-        self.known: dict[str, list[_KnownSlab]] = {}
+    found, new, told = [], {}, []
+    for (sheet, facts), formula in zip(wanted, formulas, strict=True):
+        area = sheet.area
+        alike = (other for other in known[formula] if abs(other.area - area) < 0.01 * area)
+        slab = next((other for other in alike if is_same_slab(sheet, other.sheet)), None)
+        if slab is None:
+            known[formula].append(slab := _KnownSlab(sheet, area))
+            new[slab] = (sheet.as_structure(), area, facts if facts.prototype else _read_off(sheet, facts))
+        elif facts.facet:
+            told.append((slab, facts))
+        found.append(slab)
 
-    def find_or_add(self, sheet: Sheet, facts: SlabFacts) -> int:
-        """`facts` holds what the caller knows. The rest is read off the geometry."""
-        slab, area = sheet.as_structure(), sheet.area
-        formula = slab.formula
-        if formula not in self.known:
-            rows = slabs.slabs_with_formula(self.connection, formula)
-            self.known[formula] = [_KnownSlab(row.id, row.area, Sheet(*slabs.slab_arrays(row))) for row in rows]
-        for known in self.known[formula]:
-            if abs(known.area - area) < 0.01 * area and is_same_slab(sheet, known.sheet):
-                if facts.facet and facts not in known.told:
-                    slabs.fill_in(self.connection, known.id, facts)
-                    known.told.add(facts)
-                return known.id
-        slab_id = slabs.add_slab(
-            self.connection, slab, area, facts if facts.prototype else _read_off(sheet, facts), self.job.id
-        )
-        self.known[formula].append(_KnownSlab(slab_id, area, sheet, {facts}))
-        self.job.report.added["slabs"] += 1
-        return slab_id
+    for slab, slab_id in zip(new, slabs.add_slabs(connection, list(new.values()), job.id), strict=True):
+        slab.id = slab_id
+        job.report.added["slabs"] += 1
+    for slab, facts in dict.fromkeys(told):
+        slabs.fill_in(connection, slab.id, facts)
+    return [slab.id for slab in found]
 
 
 def _read_off(sheet: Sheet, facts: SlabFacts) -> SlabFacts:

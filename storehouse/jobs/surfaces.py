@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,8 @@ from storehouse.geometry.layout import find_layout, is_molecular
 from storehouse.geometry.matching import Sheet
 from storehouse.geometry.structures import UP, Batch, Structure
 from storehouse.jobs.lists import as_list, as_size, split_facets
-from storehouse.records import Frame, Site, Skip, SlabFacts
-from storehouse.sources.reading import Structures, input_name, read_one
+from storehouse.records import Frame, Skip, SlabFacts
+from storehouse.sources.given import Structures, input_name, read_one
 from storehouse.store.codec import decode_structure
 from storehouse.store.database import Database
 from storehouse.store.slabs import ingested_bulks, ingested_lattices
@@ -38,8 +38,7 @@ from storehouse.surfaces.lattices import (
     plain_slab_facts,
     prototype_bulk,
 )
-from storehouse.surfaces.site_search import find_sites
-from storehouse.surfaces.sites import Occupancy, letters_of
+from storehouse.surfaces.site_search import SiteSet
 
 
 @dataclass(frozen=True)
@@ -83,12 +82,7 @@ class Surface:
     frame: Frame
     sheet: Sheet
     facts: SlabFacts
-    sites: list[Occupancy]  # with vectors from each site's first atom
-
-    @cached_property
-    def names(self) -> list[Site]:
-        letters = letters_of(self.frame.structure)
-        return [site.name(self.frame.structure, letters) for site in self.sites]
+    sites: SiteSet
 
 
 def build_surfaces(database: Database, request: SurfaceRequest) -> tuple[int, Iterator[Surface | Skip]]:
@@ -149,20 +143,19 @@ class _Plan:
     cut: Cut
     facet: str
     suffix: str  # tells terminations with the same top plane apart
-    sites: list[Occupancy]
+    sites: SiteSet
 
     def surface(self, bulk: Structure, skin: str | None) -> Surface:
-        plain = self.cut.build(bulk)
-        slab, termination = _skinned(plain, self.cut, skin), self.cut.termination(plain)
-        if not np.array_equal(slab.numbers, plain.numbers):
-            termination = f"{skin} skin" if self.facet == "111" else f"{skin} skin on {termination}"
         matrix = self.cut.to_slab(bulk.cell)
-        sites = [replace(site, vectors=site.vectors @ matrix) for site in self.sites]
+        plain = self.cut.build(bulk, matrix)
+        slab, termination = _skinned(plain, self.cut, skin), self.cut.termination(plain)
+        if skin and not np.array_equal(slab.numbers, plain.numbers):
+            termination = f"{skin} skin" if self.facet == "111" else f"{skin} skin on {termination}"
         return Surface(
             Frame(slab),
             Sheet.upright(slab),
             SlabFacts(self.facet, termination + self.suffix, bulk.reduced_formula),
-            sites,
+            self.sites.transformed(matrix),
         )
 
 
@@ -192,15 +185,8 @@ def _plan_cuts(bulk: Structure, orientations: list[Miller], shape: SlabShape, sk
         seen[cut.termination(slab) + suffix] += 1
         if (repeat := seen[cut.termination(slab) + suffix]) > 1:
             suffix += f" #{repeat}"
-        found = find_sites(_skinned(slab, cut, skin), UP)
-        plans.append(
-            _Plan(
-                cut,
-                facet_name(orientations[0]),
-                suffix,
-                [replace(s, vectors=s.vectors @ to_fractions) for s in found],
-            )
-        )
+        sites = SiteSet.of(_skinned(slab, cut, skin), UP).transformed(to_fractions)
+        plans.append(_Plan(cut, facet_name(orientations[0]), suffix, sites))
     return plans
 
 
@@ -218,4 +204,4 @@ def _own_slab(given: Structures) -> Surface:
     if not layout.is_slab[0] or layout.anchor[0] >= 0:
         raise InputError(f"{input_name(given)} is not a clean slab with vacuum above it.")
     sheet = Sheet.of(frame.structure, layout.axis[0], layout.normal[0], layout.height)
-    return Surface(frame, sheet, SlabFacts(), find_sites(frame.structure, layout.normal[0]))
+    return Surface(frame, sheet, SlabFacts(), SiteSet.of(frame.structure, layout.normal[0]))

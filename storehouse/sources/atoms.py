@@ -1,6 +1,5 @@
 """Between `ase.Atoms` and frames, losing nothing on the way."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,11 @@ from ase.calculators.calculator import all_properties
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.constraints import FixAtoms, FixCartesian, FixScaled, dict2constraint
 from ase.data import chemical_symbols
-from ase.io.jsonio import MyEncoder, object_hook
 
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Structure
 from storehouse.records import Frame
+from storehouse.sources.texts import decode, encode
 
 MOST_ATOMS = 5000
 FARTHEST = 1e5  # Å
@@ -36,12 +35,12 @@ def to_frame(atoms: Atoms, index: int | None = None) -> Frame:
     arrays = {name: values for name, values in atoms.arrays.items() if name not in ("numbers", "positions")}
     return Frame(
         structure,
-        info=_encode({key: value for key, value in atoms.info.items() if not str(key).startswith(LABEL_PREFIX)}),
-        constraints=_encode([constraint.todict() for constraint in others]),
-        arrays=_encode(arrays),
+        info=encode({key: value for key, value in atoms.info.items() if not str(key).startswith(LABEL_PREFIX)}),
+        constraints=encode([constraint.todict() for constraint in others]),
+        arrays=encode(arrays),
         energy=None if energy is None else float(energy),
         forces=None if forces is None else np.array(forces, dtype=float),
-        results=_encode(results),
+        results=encode(results),
         index=index,
     )
 
@@ -85,17 +84,6 @@ def _current_results(atoms: Atoms) -> dict[str, Any]:
     return {name: value for name, value in results.items() if name in all_properties and value is not None}
 
 
-def _encode(values: dict[str, Any] | list[Any]) -> str | None:
-    try:
-        return json.dumps(values, cls=MyEncoder, sort_keys=True) if values else None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"its info or constraints cannot be stored as JSON: {error}") from error
-
-
-def decode(text: str | None) -> Any:
-    return json.loads(text, object_hook=object_hook) if text else {}
-
-
 def to_atoms(frame: Frame, labels: dict[str, Any] | None = None, source_info: str | None = None) -> Atoms:
     structure = frame.structure
     atoms = Atoms(numbers=structure.numbers, positions=structure.positions, cell=structure.cell, pbc=structure.pbc)
@@ -108,16 +96,6 @@ def to_atoms(frame: Frame, labels: dict[str, Any] | None = None, source_info: st
     if frame.energy is not None:
         atoms.calc = SinglePointCalculator(atoms, energy=frame.energy, forces=frame.forces, **decode(frame.results))
     return atoms
-
-
-def with_atoms(frame: Frame, numbers: np.ndarray, positions: np.ndarray) -> Frame:
-    """With free atoms added at the end, which get zeros in its per-atom arrays."""
-    arrays = {
-        name: np.concatenate([values, np.zeros((len(numbers), *values.shape[1:]), values.dtype)])
-        for name, values in decode(frame.arrays).items()
-        if name != "masses"
-    }
-    return Frame(frame.structure.with_atoms(numbers, positions), frame.info, frame.constraints, _encode(arrays))
 
 
 def constrain(start: Frame, positions: np.ndarray) -> np.ndarray:

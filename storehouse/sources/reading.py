@@ -20,8 +20,8 @@ from storehouse.errors import InputError, StorehouseError
 from storehouse.hashing import content_key
 from storehouse.records import Frame, Skip, Source
 from storehouse.sources.atoms import to_frame
+from storehouse.sources.given import Structures
 
-Structures = str | os.PathLike[str] | Atoms | Iterable[Atoms]
 LARGEST_UNPACKED = 2 * 2**30  # bytes; the JSON of MamunHighT2019 has 95 MB
 _DFT_RUNS = ("vasp-out", "vasp-xml", "espresso-out", "gpaw-out", "aims-output", "castep-castep")
 
@@ -75,19 +75,6 @@ def open_structures(structures: Structures, stage: str, file_format: str | None 
         replace(source, format=file_format),
         _frames(_chosen(images, index, path) if index else images, str(path)),
     )
-
-
-def input_name(given: Structures) -> str:
-    return os.fspath(given) if isinstance(given, str | os.PathLike) else "Atoms"
-
-
-def read_one(given: Structures) -> Frame:
-    frame, *others = open_structures(given, "relaxed").frames
-    if others:
-        raise InputError(f"{input_name(given)} holds {len(others) + 1} structures, where one is needed.")
-    if isinstance(frame, Skip):
-        raise InputError(f"{frame.where}: {frame.reason}")
-    return frame
 
 
 def _chosen(images: Iterable[tuple[int, Atoms]], index: str, path: Path) -> Iterator[tuple[int, Atoms]]:

@@ -19,8 +19,9 @@ from ase.io.formats import UnknownFileTypeError, filetype, get_compression, get_
 from storehouse.errors import InputError
 from storehouse.files import replacing
 from storehouse.records import Frame, Skip
-from storehouse.sources.atoms import decode, to_atoms, to_frame
+from storehouse.sources.atoms import to_atoms, to_frame
 from storehouse.sources.reading import open_structures
+from storehouse.sources.texts import decode
 
 
 def output_format(path: Path, file_format: str | None) -> str:

@@ -1,5 +1,6 @@
 """Arrays as raw little-endian blobs."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from storehouse.geometry.structures import Structure
 from storehouse.hashing import content_key
 
 _PBC = [np.array([bool(bits & 1), bool(bits & 2), bool(bits & 4)]) for bits in range(8)]
+_as_json = json.JSONEncoder(sort_keys=True).encode  # `json.dumps` would build one per key
 
 
 def encode_vectors(vectors: np.ndarray) -> bytes:
@@ -43,4 +45,5 @@ def decode_structure(row: Any) -> Structure:
 
 def structure_key(structure: Structure, *identity: Any) -> str:
     """A key over the exact geometry, the fixed atoms and whatever else sets the row apart."""
-    return content_key(*encode_structure(structure).values(), identity)
+    *blobs, pbc = encode_structure(structure).values()
+    return content_key(*blobs, b"%d" % pbc, _as_json(identity).encode())

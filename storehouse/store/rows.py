@@ -1,15 +1,30 @@
 """Statements that every table shares."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
+from operator import itemgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Insert, Table, select
+from sqlalchemy import (
+    Boolean,
+    Connection,
+    Dialect,
+    Double,
+    Insert,
+    Integer,
+    LargeBinary,
+    String,
+    Table,
+    bindparam,
+    select,
+)
 from sqlalchemy.dialects import sqlite
 
 Item = TypeVar("Item")
 Values = dict[str, Any]
 CHUNK = 1000  # rows per transaction, and values per IN list
+_PLAIN = (Boolean, Double, Integer, LargeBinary, String)
 
 
 def chunked(items: Iterable[Item], size: int = CHUNK) -> Iterator[list[Item]]:
@@ -24,20 +39,38 @@ def insert_missing(table: Table) -> Insert:
 
 
 def append(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
-    if rows:
+    """Every row has the same keys."""
+    if not rows:
+        return
+    if plain := _plain_insert(table, tuple(rows[0]), connection.dialect):
+        sql, values_of = plain
+        connection.exec_driver_sql(sql, list(map(values_of, rows)))
+    else:
         connection.execute(insert_missing(table), rows)
 
 
+@lru_cache(maxsize=256)
+def _plain_insert(table: Table, names: tuple[str, ...], dialect: Dialect) -> tuple[str, Callable[..., Any]] | None:
+    """SQL for the driver itself, if no value needs converting: SQLAlchemy takes longer per row than SQLite."""
+    compiled = insert_missing(table).compile(dialect=dialect, column_keys=list(names))
+    order = compiled.positiontup or []
+    is_plain = all(isinstance(table.c[name].type, _PLAIN) for name in names)
+    return (str(compiled), itemgetter(*order)) if is_plain and len(order) == len(names) > 1 else None
+
+
 def ids_by_key(connection: Connection, table: Table, keys: Iterable[str]) -> dict[str, int]:
+    statement = select(table.c.key, table.c.id).where(table.c.key.in_(bindparam("keys", expanding=True)))
     found: dict[str, int] = {}
     for chunk in chunked(keys):
-        found.update(connection.execute(select(table.c.key, table.c.id).where(table.c.key.in_(chunk))).all())
+        found.update(connection.execute(statement, {"keys": chunk}).all())
     return found
 
 
 def find_or_insert(connection: Connection, table: Table, rows: Sequence[Values]) -> list[int]:
     """The id of each row, by its key."""
-    distinct = {row["key"]: row for row in reversed(rows)}
-    append(connection, table, list(reversed(distinct.values())))
+    distinct: dict[str, Values] = {}
+    for row in rows:
+        distinct.setdefault(row["key"], row)
+    append(connection, table, list(distinct.values()))
     ids = ids_by_key(connection, table, distinct)
     return [ids[row["key"]] for row in rows]

@@ -1,6 +1,6 @@
 """Slabs and their sites."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,11 @@ _slabs = tables.slabs
 _IS_INGESTED_RESULT = (tables.structures.c.stage == "relaxed") & (tables.structures.c.origin == "ingested")
 
 
-def slabs_with_formula(connection: Connection, formula: str) -> Sequence[Row[Any]]:
-    return connection.execute(select(_slabs).where(_slabs.c.formula == formula).order_by(_slabs.c.id)).all()
+def slabs_with_formulas(connection: Connection, formulas: Iterable[str]) -> list[Row[Any]]:
+    statement = select(_slabs).order_by(_slabs.c.id)
+    return [
+        row for chunk in chunked(formulas) for row in connection.execute(statement.where(_slabs.c.formula.in_(chunk)))
+    ]
 
 
 def slab_arrays(row: Row[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -27,10 +30,16 @@ def slab_arrays(row: Row[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.frombuffer(row.numbers, "u1").copy(), decode_vectors(row.positions), decode_vectors(row.cell)
 
 
-def add_slab(connection: Connection, slab: Structure, area: float, facts: SlabFacts, job_id: int) -> int:
-    row = facts._asdict() | {"key": structure_key(slab), "formula": slab.formula, "area": area, "job_id": job_id}
-    row["alloy"] = facts.alloy or slab.reduced_formula
-    return find_or_insert(connection, _slabs, [row | encode_geometry(slab)])[0]
+def add_slabs(connection: Connection, new: Sequence[tuple[Structure, float, SlabFacts]], job_id: int) -> list[int]:
+    """Store each (slab, area, facts)."""
+    rows = [
+        facts._asdict()
+        | encode_geometry(slab)
+        | {"key": structure_key(slab), "formula": slab.formula, "area": area, "job_id": job_id}
+        | {"alloy": facts.alloy or slab.reduced_formula}
+        for slab, area, facts in new
+    ]
+    return find_or_insert(connection, _slabs, rows)
 
 
 def fill_in(connection: Connection, slab_id: int, facts: SlabFacts) -> None:

@@ -1,7 +1,7 @@
 """Write and read structures, with their energies and verdicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, exists, func, select
@@ -36,12 +36,15 @@ class NewStructure:
     verdicts: Sequence["Verdict"] = ()
 
 
+_COPIED = [field.name for field in fields(NewStructure) if field.name in _structures.c]
+
+
 def known_ids(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
     return ids_by_key(connection, _structures, keys)
 
 
 def add_structures(connection: Connection, new: Sequence[NewStructure], job_id: int) -> list[int]:
-    ids = find_or_insert(connection, _structures, [_values(item) | {"job_id": job_id} for item in new])
+    ids = find_or_insert(connection, _structures, [_values(item, job_id) for item in new])
     verdicts = [
         {"structure_id": structure_id, "check_name": check, "reason": reason, "job_id": job_id}
         for structure_id, item in zip(ids, new, strict=True)
@@ -51,21 +54,19 @@ def add_structures(connection: Connection, new: Sequence[NewStructure], job_id: 
     return ids
 
 
-def _values(item: NewStructure) -> Values:
-    frame = item.frame
-    columns = {name: value for name, value in vars(item).items() if name not in ("frame", "verdicts")}
-    return (
-        columns
-        | encode_structure(frame.structure)
-        | {
-            "formula": frame.structure.formula,
-            "atom_count": len(frame.structure),
-            "source_index": frame.index,
-            "info": frame.info,
-            "constraints": frame.constraints,
-            "arrays": frame.arrays,
-        }
-    )
+def _values(item: NewStructure, job_id: int) -> Values:
+    frame, structure = item.frame, item.frame.structure
+    return {
+        **{name: getattr(item, name) for name in _COPIED},
+        **encode_structure(structure),
+        "formula": structure.formula,
+        "atom_count": len(structure),
+        "source_index": frame.index,
+        "info": frame.info,
+        "constraints": frame.constraints,
+        "arrays": frame.arrays,
+        "job_id": job_id,
+    }
 
 
 def add_total_energies(

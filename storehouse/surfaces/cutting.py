@@ -78,13 +78,13 @@ class Cut:
     def to_slab(self, bulk_cell: np.ndarray) -> np.ndarray:
         """The matrix from fractions to a frame with the first cell vector along x and the normal along z."""
         first, second = self.in_plane @ bulk_cell
-        x, z = first / np.linalg.norm(first), np.linalg.solve(bulk_cell, self.miller)
-        z /= np.linalg.norm(z)
-        y = (second - (second @ x) * x) / np.linalg.norm(second - (second @ x) * x)
-        return bulk_cell @ np.array([x, y, z]).T
+        across = second - (second @ first) / (first @ first) * first
+        axes = np.array([first, across, np.linalg.solve(bulk_cell, self.miller)]).T
+        return bulk_cell @ (axes / np.sqrt((axes * axes).sum(axis=0)))
 
-    def build(self, bulk: Structure) -> Structure:
-        matrix = self.to_slab(bulk.cell)
+    def build(self, bulk: Structure, matrix: np.ndarray | None = None) -> Structure:
+        """`matrix` is that of `to_slab`, where the caller already has it."""
+        matrix = self.to_slab(bulk.cell) if matrix is None else matrix
         positions = self.fractions @ matrix
         positions[:, 2] += self.vacuum / 2 - positions[:, 2].min()
         cell = np.vstack([self.in_plane @ matrix, [0, 0, positions[:, 2].max() + self.vacuum / 2]])
@@ -191,8 +191,7 @@ def _surface_cell(bulk: Structure, miller: Miller, size: tuple[int, int] | None)
         for numbers in (np.ones(len(bulk), dtype=int), bulk.numbers)
     )
     parent = reduce_lattice(parent, bulk.pbc)[0]
-    reach = range(-2 * HIGHEST_INDEX, 2 * HIGHEST_INDEX + 1)
-    vectors = np.array(list(product(reach, repeat=3))) @ parent
+    vectors = (np.indices((4 * HIGHEST_INDEX + 1,) * 3).reshape(3, -1).T - 2 * HIGHEST_INDEX) @ parent
     lengths = np.linalg.norm(vectors, axis=1)
     flat = (np.abs(vectors @ np.linalg.solve(bulk.cell, miller)) < 1e-3) & (lengths > 0.1)
     vectors = vectors[flat][np.argsort(lengths[flat].round(4), kind="stable")]

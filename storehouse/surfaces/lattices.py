@@ -7,7 +7,6 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
-from ase.build import bulk as reference_crystal
 from ase.data import atomic_numbers, reference_states
 
 from storehouse.errors import InputError
@@ -38,15 +37,15 @@ def _fitted() -> dict[str, Any]:
 
 def corrections(first: np.ndarray, second: np.ndarray, couplings: np.ndarray) -> np.ndarray:
     """A bilinear form in two elements' factors, each with a constant one in front."""
-    left, right = (np.concatenate([np.ones((*f.shape[:-1], 1)), f], axis=-1) for f in (first, second))
-    return np.einsum("...i,ij,...j->...", left, couplings, right)
+    left = couplings[0] + first @ couplings[1:]
+    return left[..., 0] + (left[..., 1:] * second).sum(axis=-1)
 
 
 def estimate_lattice(alloy: Alloy) -> Lattice:
     """The mean atomic volume of the pure metals, with fitted corrections to it and to L10's c/a."""
     model = _fitted()
     volumes = [model["pure"].get(symbol, 0) ** 3 or 4 * _experimental_volume(symbol) for symbol in alloy.elements]
-    volume, ratio = float(np.mean([volumes[role] for role in OCCUPATION[alloy.prototype]])), 1.0
+    volume, ratio = sum(volumes[role] for role in OCCUPATION[alloy.prototype]) / 4, 1.0
     if len(alloy.elements) == 2 and model["factors"].keys() >= set(alloy.elements):
         first, second = (np.array(model["factors"][symbol]) for symbol in alloy.elements)
         volume *= np.exp(corrections(first, second, np.array(model[alloy.prototype])))
@@ -58,6 +57,8 @@ def estimate_lattice(alloy: Alloy) -> Lattice:
 
 
 def _experimental_volume(symbol: str) -> float:
+    from ase.build import bulk as reference_crystal  # half a second, for metals that few screens have
+
     state = reference_states[atomic_numbers[symbol]]
     if not state or state["symmetry"] not in ("fcc", "bcc", "hcp"):
         raise InputError(f"no lattice is known for {symbol}; ingest its relaxed bulk, or pass one with --bulk")

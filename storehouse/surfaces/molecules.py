@@ -43,7 +43,7 @@ class Molecule:
     arms: np.ndarray  # (atoms, 3) from the binding atom
 
     def standing_on(self, normal: np.ndarray) -> Self:
-        return replace(self, arms=upright(self.arms, UP, normal))
+        return self if normal[2] == 1 else replace(self, arms=upright(self.arms, UP, normal))
 
     @classmethod
     def named(cls, name: str) -> Self:

@@ -2,10 +2,11 @@
 
 import numpy as np
 from ase.data import covalent_radii
+from numba import njit
 
 from storehouse.geometry.adsorbates import arms, upright
 from storehouse.geometry.checks import BONDED
-from storehouse.geometry.lattice import minimum_image
+from storehouse.geometry.lattice import dot, nearest_image, reduce_lattice
 from storehouse.geometry.layout import Layout
 from storehouse.geometry.matching import Sheet
 from storehouse.geometry.structures import Batch, Structure
@@ -14,38 +15,80 @@ from storehouse.surfaces.sites import Occupancy
 
 NEAREST_IMAGE = 1.5  # Å between a molecule and its periodic image
 LEAST_HEIGHT = 0.8  # Å, for a small atom over a wide hollow
-
-
-def height_over_site(site: np.ndarray, bonds: np.ndarray, normal: np.ndarray) -> float:
-    """How far above the centre of the `site` atoms (atoms, 3) an atom is one bond from the nearest."""
-    around = site - site.mean(axis=0)
-    rise = around @ normal
-    lateral_squared = (around**2).sum(axis=1) - rise**2
-    return float(max((rise + np.sqrt(np.maximum(bonds**2 - lateral_squared, 0))).max(), LEAST_HEIGHT))
+_NEXT_CELLS = np.array([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0], [1.0, -1.0]])
 
 
 def place(
     slab: Structure, site_atoms: np.ndarray, site: np.ndarray, normal: np.ndarray, molecule: Molecule
 ) -> np.ndarray:
     """The molecule's positions over the site whose atoms are at `site` (atoms, 3)."""
-    own, others = covalent_radii[molecule.numbers], covalent_radii[slab.numbers]
-    height = height_over_site(site, own[0] + others[site_atoms], normal)
-    positions = site.mean(axis=0) + normal * height + molecule.arms
+    return place_on_each(slab, site_atoms, site, np.array([0, len(site)]), normal, molecule)[0]
 
-    # A molecule that lies flat, or stands by a step, is lifted until none of its atoms presses into the slab.
-    apart = minimum_image(positions[:, None] - slab.positions, slab)
-    rise = apart @ normal
-    room = (0.9 * (own[:, None] + others)) ** 2 - ((apart**2).sum(axis=2) - rise**2)
-    pressing = rise**2 < room
-    return positions + normal * (np.sqrt(room[pressing]) - rise[pressing]).max(initial=0.0)
+
+def place_on_each(
+    slab: Structure,
+    site_atoms: np.ndarray,
+    corners: np.ndarray,
+    offsets: np.ndarray,
+    normal: np.ndarray,
+    molecule: Molecule,
+) -> np.ndarray:
+    """(sites, atoms, 3). Site `i` has the atoms `site_atoms[offsets[i]:offsets[i + 1]]`, which are at `corners`."""
+    own, others = covalent_radii[molecule.numbers], covalent_radii[slab.numbers]
+    positions, cell, pbc = np.array(slab.positions), np.array(slab.cell), np.array(slab.pbc)
+    return _place(positions, others, cell, pbc, corners, others[site_atoms], offsets, normal, molecule.arms, own)
+
+
+@njit(cache=True)
+def _place(
+    slab: np.ndarray,
+    slab_radii: np.ndarray,
+    cell: np.ndarray,
+    pbc: np.ndarray,
+    corners: np.ndarray,
+    corner_radii: np.ndarray,
+    offsets: np.ndarray,
+    normal: np.ndarray,
+    reach: np.ndarray,
+    radii: np.ndarray,
+) -> np.ndarray:
+    basis, dual = reduce_lattice(cell, pbc)
+    placed = np.empty((len(offsets) - 1, len(reach), 3))
+    for site, positions in enumerate(placed):
+        members = range(offsets[site], offsets[site + 1])
+        centre = np.zeros(3)
+        for atom in members:
+            centre += corners[atom]
+        centre /= len(members)
+        # The binding atom goes one bond from the nearest of the site's atoms.
+        height = LEAST_HEIGHT
+        for atom in members:
+            around = corners[atom] - centre
+            rise = dot(around, normal)
+            room = (radii[0] + corner_radii[atom]) ** 2 - (dot(around, around) - rise**2)
+            height = max(height, rise + np.sqrt(max(room, 0.0)))
+        # A molecule that lies flat, or stands by a step, is lifted until none of its atoms presses into the slab.
+        lift = 0.0
+        for i, own in enumerate(positions):
+            for c in range(3):
+                own[c] = centre[c] + normal[c] * height + reach[i, c]
+            for j, other in enumerate(slab):
+                x, y, z = nearest_image(own[0] - other[0], own[1] - other[1], own[2] - other[2], basis, dual)
+                rise = x * normal[0] + y * normal[1] + z * normal[2]
+                room = (0.9 * (radii[i] + slab_radii[j])) ** 2 - (x * x + y * y + z * z - rise**2)
+                if rise**2 < room:
+                    lift = max(lift, np.sqrt(room) - rise)
+        for own in positions:
+            for c in range(3):
+                own[c] += normal[c] * lift
+    return placed
 
 
 def fits_in_cell(molecule: Molecule, sheet: Sheet) -> bool:
-    """Whether the molecule stays unbonded to its own periodic images."""
-    arms, radii = molecule.standing_on(sheet.frame[2]).arms, covalent_radii[molecule.numbers]
-    steps = np.array([[1, 0], [0, 1], [1, 1], [1, -1]]) @ sheet.frame[:2]
-    apart = np.linalg.norm(arms[:, None] - arms + steps[:, None, None], axis=-1)
-    return bool((apart > np.maximum(BONDED * (radii[:, None] + radii), NEAREST_IMAGE)).all())
+    """Whether the molecule, already standing on the sheet, stays unbonded to its own periodic images."""
+    radii = covalent_radii[molecule.numbers]
+    apart = molecule.arms[:, None] - molecule.arms + (_NEXT_CELLS @ sheet.frame[:2])[:, None, None]
+    return bool(((apart**2).sum(axis=-1) > np.maximum(BONDED * (radii[:, None] + radii), NEAREST_IMAGE) ** 2).all())
 
 
 def rebuild_start(relaxed: Structure, layout: Layout, occupancy: Occupancy, to_clean: np.ndarray) -> Structure:
