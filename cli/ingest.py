@@ -33,9 +33,19 @@ def ingest() -> None:
     help=f"The hub's id of what to download, or of a JSON file.  [default: {DEFAULT_PUBLICATION}]",
 )
 @click.option("--url", help="Where the bulk copies are.  [default: $STOREHOUSE_BULK_URL, else CatBench]")
+@click.option("--elements", multiple=True, help="Only slabs made of these, such as Pt,Ni.")
+@click.option("--adsorbates", multiple=True, help="Only reactions that make these, such as O,OH.")
+@click.option(
+    "--max-requests",
+    type=click.IntRange(min=0),
+    help="To the hub itself; 0 makes none.  [default: what is left of the day's 450]",
+)
 @with_store
 def catalysis_hub(store: Store, paths: tuple[str, ...], **options: Any) -> None:
     """Load cathub .db files and CatBench's JSON, or download a publication.
+
+    With CATHUB_API_KEY set, the hub itself adds its sites, facets and ids, and serves publications that have no
+    bulk copy. The cost in requests is stated first, and the hub's daily limit is never reached.
 
     \b
     Example:
@@ -79,12 +89,29 @@ def structures(store: Store, paths: tuple[str, ...], **options: Any) -> None:
 
 
 @ingest.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
+@click.option("--method", help="One name for all of these runs.  [default: read from each run's output]")
+@with_store
+def runs(store: Store, paths: tuple[str, ...], **options: Any) -> None:
+    """Load VASP and Quantum ESPRESSO runs, trajectories and ASE databases from files, folders and archives.
+
+    A relaxation gives its start and its end. The view `runs` lists every run, with how it ended.
+
+    \b
+    Example:
+      storehouse ingest runs calculations/ H.tar.gz
+    """
+    finish_input(store.ingest_runs(*paths, **options), "storehouse query runs")
+
+
+@ingest.command()
 @click.argument("table", type=click.Path())
 @click.option("--method", required=True, help="What gave the energies, such as 'VASP RPBE'.")
 @click.option("--facet", default="111", show_default=True, help="Of rows that name none.")
+@click.option("--sheet", help="Of a workbook in which several sheets hold such a table.")
 @with_store
 def energies(store: Store, **options: Any) -> None:
-    """Load a CSV table of adsorption energies: slab, adsorbate, energy and, if known, site.
+    """Load a CSV, Excel or Parquet table of adsorption energies: slab, adsorbate, energy and, if known, site.
 
     \b
     Example:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import math
 import sys
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import wraps
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from storehouse.cli.options import Command
 from storehouse.errors import InputError
+from storehouse.sources.spreadsheets import write_csv
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from storehouse.records import Report
 
 FORMATS = ("table", "csv", "json", "parquet")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 output_format_option = click.option(
     "--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True
 )
@@ -100,12 +100,7 @@ def _print_text(table: pa.Table) -> None:
 
 
 def _print_csv(table: pa.Table) -> None:
-    def cell(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(cell, table.column_names))
-    writer.writerows(map(cell, row) for row in _rows(table))
+    write_csv(sys.stdout, chain([table.column_names], _rows(table)))
 
 
 def _print_json(table: pa.Table) -> None:

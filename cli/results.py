@@ -42,7 +42,7 @@ def query(store: Store, sql: str) -> pa.Table:
 @force_option
 @with_store
 def export(store: Store, **options: Any) -> None:
-    """Write structures in any format that ASE writes. {id} in the name gives a file each.
+    """Write structures as Parquet, CSV or any format that ASE writes. {id} in the name gives a file each.
 
     \b
     Example:

@@ -11,6 +11,8 @@ SELECT
     r.activation_energy,
     r.recomputes,
     r.site AS published_site,
+    r.hub_id,
+    r.hub_facet,
     r.product_id AS structure_id,
     product.slab_id,
     model.name AS model,

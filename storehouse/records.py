@@ -9,6 +9,8 @@ import numpy as np
 from storehouse.geometry.structures import Structure
 from storehouse.hashing import content_key
 
+MOST_NAMED = 5  # places that a report names for one kind of failure
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -22,6 +24,7 @@ class Frame:
     forces: np.ndarray | None = None
     results: str | None = None  # what else the calculation gave, such as stress
     index: int | None = None  # its place in its source
+    exported_as: int | None = None  # the structure id that an export labelled it with
 
 
 class Site(NamedTuple):
@@ -88,11 +91,14 @@ class Report:
     flagged: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)  # where each kind of failure first came up
+    further: dict[str, list[str]] = field(default_factory=dict)  # and the next few places
     notes: Counter[str] = field(default_factory=Counter)
 
     def fail(self, skip: Skip) -> None:
         self.failed[skip.reason] += 1
         self.examples.setdefault(skip.reason, skip.where)
+        if 1 < self.failed[skip.reason] <= MOST_NAMED:
+            self.further.setdefault(skip.reason, []).append(skip.where)
 
     def count(self, noun: str, is_new: bool) -> None:
         (self.added if is_new else self.known)[noun] += 1
@@ -108,7 +114,8 @@ class Report:
             lines.append(f"Flagged, and kept: {listed(self.flagged)}")
         lines += [f"Note: {count:,} {note}" for note, count in self.notes.items()]
         for reason, count in self.failed.most_common():
-            where = self.examples[reason] + (f" and {count - 1:,} more" if count > 1 else "")
+            named = [self.examples[reason], *self.further.get(reason, [])]
+            where = "; ".join(named) + (f" and {count - len(named):,} more" if count > len(named) else "")
             lines.append(f"Failed: {where}: {reason}" if self.examples[reason] else f"Failed: {reason}")
         return "\n".join(lines)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from storehouse.api.base import PathLike, StoreBase
@@ -15,11 +15,31 @@ if TYPE_CHECKING:
 
 
 class DataMethods(StoreBase):
-    def ingest_catalysis_hub(self, *paths: PathLike, publication: str | None = None, url: str | None = None) -> Report:
-        """Load cathub `.db` files and CatBench's JSON or, with no path, download `publication`."""
+    def ingest_catalysis_hub(
+        self,
+        *paths: PathLike,
+        publication: str | None = None,
+        url: str | None = None,
+        elements: str | Sequence[str] = (),
+        adsorbates: str | Sequence[str] = (),
+        max_requests: int | None = None,
+    ) -> Report:
+        """Load cathub `.db` files and CatBench's JSON or, with no path, download `publication`.
+
+        With `CATHUB_API_KEY` set, the hub itself is asked for what the bulk copy lacks.
+        """
+        from storehouse.jobs.hub_selection import Selection
         from storehouse.jobs.ingest_hub import ingest_catalysis_hub
 
-        return ingest_catalysis_hub(self._database(create=True), paths, publication, url, self.progress)
+        selection = Selection.of(elements, adsorbates)
+        database = self._database(create=True)
+        return ingest_catalysis_hub(database, paths, publication, url, selection, max_requests, self.progress)
+
+    def ingest_runs(self, *paths: PathLike, method: str | None = None) -> Report:
+        """Load DFT output, trajectories and databases from files, folders and archives."""
+        from storehouse.jobs.ingest_runs import ingest_runs
+
+        return ingest_runs(self._database(create=True), paths, method, self.progress)
 
     def ingest_pairs(
         self,
@@ -43,11 +63,11 @@ class DataMethods(StoreBase):
 
         return ingest_structures(self._database(create=True), inputs, stage, method, format, self.progress)
 
-    def ingest_energies(self, table: PathLike, *, method: str, facet: str = "111") -> Report:
-        """Load a CSV table with the columns slab, adsorbate, energy and, if known, site, equation and facet."""
+    def ingest_energies(self, table: PathLike, *, method: str, facet: str = "111", sheet: str | None = None) -> Report:
+        """Load a table with the columns slab, adsorbate, energy and, if known, site, equation and facet."""
         from storehouse.jobs.ingest_energies import ingest_energies
 
-        return ingest_energies(self._database(create=True), table, method, facet, self.progress)
+        return ingest_energies(self._database(create=True), table, method, facet, sheet, self.progress)
 
     def structures(self, *, stage: str | None = None, where: str | None = None) -> Iterator[Atoms]:
         """The structures that `export` would write, in the order of their ids."""
@@ -64,7 +84,7 @@ class DataMethods(StoreBase):
         format: str | None = None,
         force: bool = False,
     ) -> Report:
-        """Write structures in any format that ASE writes. `{id}` in the name gives a file each."""
+        """Write structures as Parquet, CSV or any format that ASE writes. `{id}` in the name gives a file each."""
         from storehouse.jobs.export import export
 
         return export(self._database(), out, stage, where, format, force, self.progress)

@@ -27,11 +27,11 @@ def turn(vectors: np.ndarray, rotation: np.ndarray) -> np.ndarray:
 
 
 def upright(vectors: np.ndarray, axis: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """`vectors` after the smallest rotation that puts `axis` along `normal`."""
+    """`vectors` after the smallest rotation that puts `axis` along `normal`. Those are one for all, or one each."""
     pivot = np.cross(axis, normal)
-    angle = np.arctan2(np.linalg.norm(pivot), axis @ normal)
-    if np.linalg.norm(pivot) < 1e-9:
-        pivot = np.cross(normal, np.eye(3)[np.abs(normal).argmin()])
+    sine = np.linalg.norm(pivot, axis=-1, keepdims=True)
+    angle = np.arctan2(sine, (axis * normal).sum(axis=-1, keepdims=True))
+    pivot = np.where(sine < 1e-9, np.cross(normal, np.eye(3)[np.abs(normal).argmin(axis=-1)]), pivot)
     return turn(vectors, _unit(pivot) * angle)
 
 

@@ -37,11 +37,11 @@ def reduce_lattice(cell: np.ndarray, pbc: np.ndarray) -> tuple[np.ndarray, np.nd
                 if x * x + y * y + z * z < dot(own, own) * (1 - 1e-9):
                     own[0], own[1], own[2] = x, y, z
                     shortened = True
-    return basis, _dual(basis, pbc)
+    return basis, dual_basis(basis, pbc)
 
 
 @njit(cache=True)
-def _dual(basis: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+def dual_basis(basis: np.ndarray, pbc: np.ndarray) -> np.ndarray:
     # Ones on the Gram matrix's empty diagonal keep it invertible and leave those dual rows zero.
     gram = np.empty((3, 3))
     for i in range(3):

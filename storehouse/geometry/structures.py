@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from math import gcd
+from math import gcd, hypot
 from typing import Self
 
 import numpy as np
@@ -54,11 +54,16 @@ class Structure:
     @property
     def elements_by_share(self) -> list[str]:
         """The commonest element first; equal shares in alphabetical order."""
-        return _by_share(self.composition)
+        return by_share(self.composition)
 
     @property
     def reduced_formula(self) -> str:
-        return reduced_formula(self.composition)
+        return _reduced_formula(tuple(self.numbers.tolist()))
+
+    @property
+    def setting(self) -> tuple[int, int]:
+        """Its fixed atoms and its box in Å. Only where both agree does a clean slab's energy cancel."""
+        return int(np.count_nonzero(self.fixed)), round(max(hypot(*vector) for vector in self.cell.tolist()))
 
 
 @lru_cache(maxsize=1024)
@@ -71,13 +76,18 @@ def _formula(numbers: tuple[int, ...]) -> str:
     return _spell(sorted(_composition(numbers).items()))
 
 
+@lru_cache(maxsize=1024)
+def _reduced_formula(numbers: tuple[int, ...]) -> str:
+    return reduced_formula(_composition(numbers))
+
+
 def reduced_formula(counts: Counter[str]) -> str:
     """Pt3Ni for Ni3Pt9."""
     divisor = gcd(*counts.values())
-    return _spell([(symbol, counts[symbol] // divisor) for symbol in _by_share(counts)])
+    return _spell([(symbol, counts[symbol] // divisor) for symbol in by_share(counts)])
 
 
-def _by_share(counts: Counter[str]) -> list[str]:
+def by_share(counts: Counter[str]) -> list[str]:
     return sorted(counts, key=lambda symbol: (-counts[symbol], symbol))
 
 

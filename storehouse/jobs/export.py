@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
 from ase import Atoms
 
 from storehouse.errors import InputError
-from storehouse.files import refuse_to_overwrite
+from storehouse.files import refuse_to_overwrite, replacing
 from storehouse.progress import progress_bar
 from storehouse.records import Report
+from storehouse.sources import structure_tables
 from storehouse.sources.atoms import to_atoms
 from storehouse.sources.writing import Losses, holds_one_structure, output_format, write_structures
 from storehouse.store.database import Database
-from storehouse.store.query import matching_ids
+from storehouse.store.query import matching_ids, run_query
 from storehouse.store.rows import chunked
 from storehouse.store.structures import load_frames, structure_ids
 from storehouse.vocabulary import STAGES
@@ -35,6 +37,12 @@ def iterate_atoms(database: Database, ids: Sequence[int]) -> Iterator[Atoms]:
             frames = load_frames(connection, chunk)
         for stored in frames:
             yield to_atoms(stored.frame, stored.labels, stored.source_info)
+
+
+def _described(database: Database, ids: Sequence[int]) -> pa.Table:
+    """Their rows of the view `structures`. The `info` of a table is the one that an export carries."""
+    sql = "SELECT * EXCLUDE (info) FROM structures WHERE structure_id IN (SELECT unnest($ids)) ORDER BY structure_id"
+    return run_query(database, sql, {"ids": list(ids)})
 
 
 def export(
@@ -69,9 +77,16 @@ def export(
 
     losses = Losses(file_format)
     with progress_bar("Exporting", len(ids), " structures", progress, iterable=iterate_atoms(database, ids)) as bar:
-        images = map(losses.note, bar)
-        for file, count in files.items():
-            write_structures(file, islice(images, count), file_format)
+        if file_format in structure_tables.FORMATS:
+            described, images, done = _described(database, ids), iter(bar), 0
+            for file, count in files.items():
+                with replacing(file) as partial:
+                    structure_tables.write_table(partial, described.slice(done, count), images, file_format)
+                done += count
+        else:
+            images = map(losses.note, bar)
+            for file, count in files.items():
+                write_structures(file, islice(images, count), file_format)
     report = Report(added=Counter({f"structures to {path}": len(ids)}))
     for part, count in losses.counts.items():
         report.notes[f"lost or changed their {part}, which {file_format} cannot hold; .traj can"] = count

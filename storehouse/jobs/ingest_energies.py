@@ -13,7 +13,7 @@ from storehouse.jobs.ingest import add_method
 from storehouse.jobs.runner import running
 from storehouse.records import Report, Skip
 from storehouse.sources.energy_tables import TableRow, read_energy_table
-from storehouse.sources.reading import file_source
+from storehouse.sources.packing import File
 from storehouse.store.database import Database
 from storehouse.store.models import checked_name
 from storehouse.store.rows import Values, chunked
@@ -26,11 +26,11 @@ LARGEST_ENERGY = 30  # eV
 
 
 def ingest_energies(
-    database: Database, table: str | os.PathLike[str], method: str, facet: str, progress: bool
+    database: Database, table: str | os.PathLike[str], method: str, facet: str, sheet: str | None, progress: bool
 ) -> Report:
     path, method = Path(table).expanduser(), checked_name(method)
-    source, facet = file_source(path, "csv"), facet_name(parse_facet(facet))
-    entries = list(read_energy_table(path))
+    file, facet = File.at(path), facet_name(parse_facet(facet))
+    source, entries = file.source("table"), list(read_energy_table(file, sheet))
     if not entries:
         raise InputError(f"{path} has a header but no rows.")
     with running(database, "ingest energies", {"table": str(path), "method": method, "facet": facet}, progress) as job:
@@ -67,10 +67,9 @@ def ingest_energies(
 
 @lru_cache(maxsize=8192)
 def _alloy(slab: str) -> str:
-    counts = parse_formula(slab)
-    if re.search(r"[1-7][0-3][0-3]\s*$", slab):
+    if re.search(r"[1-7][0-3][0-3]\)?\s*$", slab):
         raise InputError(f"the slab {slab!r} seems to end in a facet; put that in a column `facet`")
-    return reduced_formula(counts)
+    return reduced_formula(parse_formula(slab))
 
 
 @lru_cache(maxsize=8192)
@@ -86,7 +85,7 @@ def _reaction(row: TableRow, facet: str) -> Values:
     if abs(row.energy) > LARGEST_ENERGY:
         raise InputError(f"its energy is beyond ±{LARGEST_ENERGY} eV; is it a total energy, or in other units?")
     adsorbate = standard_name(row.adsorbate)
-    equation = row.equation or standard_equation(adsorbate)
+    equation = row.equation.replace("→", "->") if row.equation else standard_equation(adsorbate)
     lone = lone_adsorbate(equation)
     if lone not in (None, adsorbate):
         raise InputError(f"its adsorbate is {adsorbate}, but its equation makes {lone}")

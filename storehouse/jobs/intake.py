@@ -2,24 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from ase.data import chemical_symbols
 from sqlalchemy import Connection
 
 from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import Layout, find_layout
+from storehouse.geometry.matching import slab_sheets
 from storehouse.geometry.structures import Batch, Structure
 from storehouse.jobs.runner import Job
 from storehouse.jobs.slab_finder import find_or_add_slabs
 from storehouse.records import Frame, SlabFacts
+from storehouse.sources.atoms import largest_free_force
 from storehouse.store import slabs
 from storehouse.store.codec import structure_key
 from storehouse.store.models import StoredModel
 from storehouse.store.structures import NewStructure, add_structures, add_total_energies, known_ids, load_rows
 from storehouse.surfaces.adsorbates import name_adsorbate, piece_count
 from storehouse.surfaces.sites import assign_sites
-from storehouse.surfaces.slabs import highest_atoms, slab_sheet
+from storehouse.surfaces.slabs import highest_atoms
 
 UNRELAXED = 0.3  # eV/Å on a free atom
 _KIND_BY_DIMENSIONS = ("molecule", "wire", "slab", "bulk")
@@ -38,7 +42,9 @@ class Arrival:
     species: Counter[str] | None = None  # the adsorbate's atoms, where the source settles them
     facet: str | None = None
     is_on_path: bool = False
+    fault: Verdict | None = None  # what its run says is wrong with it
     id: int | None = None
+    described: NewStructure | None = None  # set if it was new
 
     def __post_init__(self) -> None:
         frame, start_key = self.frame, self.start.key if self.start else None
@@ -51,6 +57,7 @@ class Arrival:
             frame.constraints,
             frame.info,
             frame.arrays,
+            *([self.fault.check] if self.fault else []),
         )
         self.key: str = structure_key(frame.structure, *identity)
 
@@ -77,10 +84,12 @@ def lay_out(structures: Sequence[Structure], species: Sequence[Counter[str] | No
     """Where the source names the adsorbate's atoms, they are the topmost of those elements."""
     batch = Batch.of(structures)
     layout = find_layout(batch)
-    adsorbate = layout.adsorbate.copy()
-    for index, atoms in enumerate(species):
-        span = batch.span(index)
-        if atoms is not None and layout.is_slab[index] and atoms != batch[index].subset(adsorbate[span]).composition:
+    adsorbate, offsets = layout.adsorbate.copy(), np.cumsum([0, *batch.sum(layout.adsorbate * 1)]).tolist()
+    found = [chemical_symbols[number] for number in batch.numbers[adsorbate].tolist()]
+    for index in np.flatnonzero(layout.is_slab).tolist():
+        atoms = species[index]
+        if atoms is not None and sorted(atoms.elements()) != sorted(found[offsets[index] : offsets[index + 1]]):
+            span = batch.span(index)
             adsorbate[span] = highest_atoms(batch[index], layout.height[span], atoms)
     return batch, layout if np.array_equal(adsorbate, layout.adsorbate) else find_layout(batch, adsorbate)
 
@@ -89,49 +98,39 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
     # A relaxed structure is read through its start, so that the two agree on adsorbate and slab.
     firsts = [arrival.start or arrival for arrival in arrivals]
     starts, start_layout = lay_out([first.frame.structure for first in firsts], [first.species for first in firsts])
-    ends = Batch.of([arrival.frame.structure for arrival in arrivals])
-    layout = find_layout(ends, start_layout.adsorbate)
-    verdicts = check_structures(ends, layout, starts)
-    parents = {row.id: row for row in load_rows(connection, [a.start.id for a in arrivals if a.start and a.start.id])}
+    ends, layout = starts, start_layout
+    if any(arrival.start for arrival in arrivals):
+        ends = Batch.of([arrival.frame.structure for arrival in arrivals])
+        layout = find_layout(ends, start_layout.adsorbate)
+    verdicts = check_structures(ends, layout, starts) if any(each.stage == "relaxed" for each in arrivals) else []
+    stored_before = [each.start.id for each in arrivals if each.start and each.start.id and not each.start.described]
+    parents: dict[int | None, Any] = {row.id: row for row in load_rows(connection, stored_before)}
     own = [index for index, arrival in enumerate(arrivals) if not arrival.start and layout.is_slab[index]]
-    sheets = [(slab_sheet(ends, layout, index), SlabFacts(arrivals[index].facet)) for index in own]
-    slab_ids = dict(zip(own, find_or_add_slabs(connection, job, sheets), strict=True))
+    wanted = zip(slab_sheets(ends, layout, own), (SlabFacts(arrivals[index].facet) for index in own), strict=True)
+    slab_ids = dict(zip(own, find_or_add_slabs(connection, job, list(wanted)), strict=True))
 
     described = []
     for index, arrival in enumerate(arrivals):
-        new = NewStructure(
-            arrival.key,
-            arrival.frame,
-            arrival.stage,
-            arrival.origin,
-            _KIND_BY_DIMENSIONS[layout.dimensions[index]],
-        )
-        new.source_id = arrival.source_id
+        kind, span = _KIND_BY_DIMENSIONS[layout.dimensions[index]], ends.span(index)
+        new = NewStructure(arrival.key, arrival.frame, arrival.stage, arrival.origin, kind, source_id=arrival.source_id)
         if arrival.start:
-            parent = parents[arrival.start.id]
-            new.parent_id, new.kind, new.adsorbate, new.slab_id = (
-                parent.id,
-                parent.kind,
-                parent.adsorbate,
-                parent.slab_id,
-            )
+            parent = arrival.start.described or parents[arrival.start.id]
+            new.parent_id, new.slab_id = arrival.start.id, parent.slab_id
+            new.kind, new.adsorbate = parent.kind, parent.adsorbate
         elif index in slab_ids:
             new.slab_id = slab_ids[index]
             if layout.anchor[index] >= 0:
-                span = ends.span(index)
                 atoms = layout.adsorbate[span]
-                new.kind, new.adsorbate = (
-                    "adsorbate",
-                    name_adsorbate(ends[index].subset(atoms), layout.height[span][atoms]),
-                )
+                new.kind = "adsorbate"
+                new.adsorbate = name_adsorbate(arrival.frame.structure.subset(atoms), layout.height[span][atoms])
         if arrival.stage == "relaxed":
             new.model_id = arrival.method.id if arrival.method else None
             if arrival.is_on_path:
                 new.kind = "path"
-            elif new.slab_id:
-                new.verdicts = (
-                    verdicts[index] + _in_pieces(arrival, new.adsorbate, verdicts[index]) + _unrelaxed(arrival)
-                )
+            else:
+                found = verdicts[index] + _in_pieces(arrival, new.adsorbate, verdicts[index]) if new.slab_id else []
+                new.verdicts = found + _unrelaxed(arrival, new.kind, layout.adsorbate[span])
+        arrival.described = new
         described.append(new)
 
     placed = zip(described, assign_sites(ends, layout), strict=True)
@@ -148,11 +147,14 @@ def _in_pieces(arrival: Arrival, adsorbate: str | None, verdicts: list[Verdict])
     return [Verdict("dissociated", f"the adsorbate is in {pieces} pieces")]
 
 
-def _unrelaxed(arrival: Arrival) -> list[Verdict]:
-    """Only where the file says which atoms were free: DFT reports large forces on the fixed ones."""
+def _unrelaxed(arrival: Arrival, kind: str, adsorbate: np.ndarray) -> list[Verdict]:
+    """DFT reports large forces on fixed atoms, so where a file names none, only the adsorbate is judged."""
     frame = arrival.frame
-    fixed = frame.structure.fixed | (arrival.start or arrival).frame.structure.fixed
-    if frame.forces is None or frame.constraints or not fixed.any():
+    if arrival.fault:
+        return [arrival.fault]
+    if frame.forces is None or kind not in ("adsorbate", "slab"):
         return []
-    largest = np.linalg.norm(frame.forces[~fixed], axis=1).max(initial=0)
+    fixed = frame.structure.fixed | (arrival.start or arrival).frame.structure.fixed
+    judged = replace(frame.structure, fixed=fixed if fixed.any() or frame.constraints else ~adsorbate)
+    largest = largest_free_force(replace(frame, structure=judged))
     return [Verdict("unrelaxed", f"a force of {largest:.2f} eV/Å remains")] if largest > UNRELAXED else []

@@ -11,7 +11,7 @@ from ase.data import atomic_numbers
 
 from storehouse.errors import InputError
 from storehouse.geometry.layout import find_layout, is_molecular
-from storehouse.geometry.matching import Sheet
+from storehouse.geometry.matching import Sheet, slab_sheets
 from storehouse.geometry.structures import UP, Batch, Structure
 from storehouse.jobs.lists import as_list, as_size, split_facets
 from storehouse.records import Frame, Skip, SlabFacts
@@ -103,7 +103,7 @@ def build_surfaces(database: Database, request: SurfaceRequest) -> tuple[int, It
         for facet in families
         for plan in _plans(alloy.prototype, facet, request.shape, _role(alloy, skin))
     ]
-    lattices = _stored_lattices(database)
+    lattices = _stored_lattices(database, set(alloys))
 
     def surfaces() -> Iterator[Surface | Skip]:
         yield from own
@@ -128,11 +128,12 @@ def build_surfaces(database: Database, request: SurfaceRequest) -> tuple[int, It
     return len(own) + len(plans), surfaces()
 
 
-def _stored_lattices(database: Database) -> dict[str, Lattice]:
+def _stored_lattices(database: Database, wanted: set[Alloy]) -> dict[str, Lattice]:
     """From the first ingested slab of each alloy or, better, its first relaxed bulk."""
     with database.reading() as connection:
         lattices = {alloy: Lattice(a, c) for alloy, a, c in reversed(ingested_lattices(connection))}
-        bulks = [lattice_of_bulk(decode_structure(row)) for row in reversed(ingested_bulks(connection))]
+        structures = map(decode_structure, reversed(ingested_bulks(connection)))
+    bulks = [lattice_of_bulk(bulk) for bulk in structures if Alloy.of(bulk.composition) in wanted]
     return lattices | {alloy.name: lattice for alloy, lattice in filter(None, bulks)}
 
 
@@ -200,8 +201,8 @@ def _own_bulk(given: Structures, facets: Sequence[Miller], shape: SlabShape, ski
 
 def _own_slab(given: Structures) -> Surface:
     frame = read_one(given)
-    layout = find_layout(Batch.of([frame.structure]))
+    layout = find_layout(batch := Batch.of([frame.structure]))
     if not layout.is_slab[0] or layout.anchor[0] >= 0:
         raise InputError(f"{input_name(given)} is not a clean slab with vacuum above it.")
-    sheet = Sheet.of(frame.structure, layout.axis[0], layout.normal[0], layout.height)
+    (sheet,) = slab_sheets(batch, layout, [0])
     return Surface(frame, sheet, SlabFacts(), SiteSet.of(frame.structure, layout.normal[0]))

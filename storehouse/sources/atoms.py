@@ -1,5 +1,7 @@
 """Between `ase.Atoms` and frames, losing nothing on the way."""
 
+from functools import lru_cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -22,16 +24,14 @@ LABEL_PREFIX = "storehouse_"  # info keys that an export adds and an ingest drop
 
 def to_frame(atoms: Atoms, index: int | None = None) -> Frame:
     """Raises InputError, with the cause, for a structure that no job could use."""
-    _validate(atoms)
-    fixed, others = _split_constraints(atoms)
-    # Adding zero turns -0.0 into 0.0, so that equal coordinates have equal bytes.
-    structure = Structure(
-        atoms.numbers.astype("u1"), atoms.positions + 0.0, fixed, atoms.cell.array + 0.0, atoms.pbc.copy()
-    )
+    structure = checked_structure(atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc)
+    structure.fixed[:], others = _split_constraints(atoms)
     results = _current_results(atoms)
     energy, forces = results.pop("energy", None), results.pop("forces", None)
     if energy is not None and not np.isfinite(energy):
         raise InputError("its energy is not a finite number")
+    if forces is not None and not np.isfinite(forces).all():
+        raise InputError("its forces are not finite numbers")
     arrays = {name: values for name, values in atoms.arrays.items() if name not in ("numbers", "positions")}
     return Frame(
         structure,
@@ -42,19 +42,34 @@ def to_frame(atoms: Atoms, index: int | None = None) -> Frame:
         forces=None if forces is None else np.array(forces, dtype=float),
         results=encode(results),
         index=index,
+        exported_as=int(label)
+        if isinstance(label := atoms.info.get(LABEL_PREFIX + "id"), Integral) and 0 < label < 2**62
+        else None,
     )
 
 
-def _validate(atoms: Atoms) -> None:
-    if not 0 < len(atoms) <= MOST_ATOMS:
-        raise InputError(f"it has {len(atoms):,} atoms; the limits are 1 and {MOST_ATOMS:,}")
-    if atoms.numbers.min() < 1 or atoms.numbers.max() >= len(chemical_symbols):
+def check_count(atoms: int) -> None:
+    if not 0 < atoms <= MOST_ATOMS:
+        raise InputError(f"it has {atoms:,} atoms; the limits are 1 and {MOST_ATOMS:,}")
+
+
+def checked_structure(numbers: np.ndarray, positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> Structure:
+    """With every atom free."""
+    check_count(len(numbers))
+    if numbers.min() < 1 or numbers.max() >= len(chemical_symbols):
         raise InputError("it has an atom that is not a chemical element")
-    if not ((np.abs(atoms.positions) < FARTHEST).all() and (np.abs(atoms.cell.array) < FARTHEST).all()):
+    if not np.abs(positions).max() < FARTHEST > np.abs(cell).max():
         raise InputError(f"its coordinates or cell are NaN, infinite or beyond {FARTHEST:,.0f} Å")
-    periodic = atoms.cell.array[atoms.pbc]
-    if len(periodic) and np.linalg.svd(periodic, compute_uv=False).min() < FLAT_CELL:
+    if _is_flat(cell[pbc].tobytes()):
         raise InputError("it is periodic, but its cell is zero or flat")
+    # Adding zero turns -0.0 into 0.0, so that equal coordinates have equal bytes.
+    return Structure(numbers.astype("u1"), positions + 0.0, np.zeros(len(numbers), bool), cell + 0.0, pbc.copy())
+
+
+@lru_cache(maxsize=4096)
+def _is_flat(periodic_vectors: bytes) -> bool:
+    vectors = np.frombuffer(periodic_vectors).reshape(-1, 3)
+    return bool(len(vectors) and np.linalg.svd(vectors, compute_uv=False).min() < FLAT_CELL)
 
 
 def _split_constraints(atoms: Atoms) -> tuple[np.ndarray, list[Any]]:
@@ -96,6 +111,13 @@ def to_atoms(frame: Frame, labels: dict[str, Any] | None = None, source_info: st
     if frame.energy is not None:
         atoms.calc = SinglePointCalculator(atoms, energy=frame.energy, forces=frame.forces, **decode(frame.results))
     return atoms
+
+
+def largest_free_force(frame: Frame) -> float:
+    """In eV/Å, along the directions that its constraints leave free."""
+    assert frame.forces is not None
+    forces = to_atoms(frame).get_forces() if frame.constraints else frame.forces[~frame.structure.fixed]
+    return float(np.linalg.norm(forces, axis=1).max(initial=0))
 
 
 def constrain(start: Frame, positions: np.ndarray) -> np.ndarray:

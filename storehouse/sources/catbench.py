@@ -1,20 +1,16 @@
 """Read CatBench's JSON copy of a Catalysis-Hub publication."""
 
-import io
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import ase.db
 
 from storehouse.errors import InputError
 from storehouse.hashing import content_key
 from storehouse.records import Frame, Publication, Skip, Source
-from storehouse.sources.atoms import to_frame
+from storehouse.sources.databases import frame_of_json
 from storehouse.sources.hub import CLEAN_SLAB, LICENCE, HubFile, Method, Reaction, Term, finite
-from storehouse.sources.reading import file_source, reading, unpacked
+from storehouse.sources.packing import File, reading
 from storehouse.vocabulary import DEFAULT_PUBLICATION
 
 # The copy drops citations, methods and facets, so those of its largest publication are kept here.
@@ -27,20 +23,14 @@ _MAMUN = Publication(
 _MAMUN_METHOD = Method(DEFAULT_PUBLICATION, "Quantum ESPRESSO 5.1", "BEEF-vdW")
 
 
-def publication_in_name(path: Path) -> str:
-    return re.sub(r"(_adsorption)?\.json(\.\w+)?$", "", path.name)
+def publication_in_name(file: File) -> str:
+    return re.sub(r"(?i)(_adsorption)?\.json$", "", file.bare_name)
 
 
-def catbench_source(path: Path) -> Source:
-    """Keyed by the JSON itself, however it is packed."""
-    location = file_source(path, "catbench").location
-    with reading(path, "CatBench's JSON"), unpacked(path) as plain:
-        return replace(file_source(plain, "catbench"), location=location)
-
-
-def read_catbench(path: Path, source: Source, name: str) -> HubFile:
-    with reading(path, "CatBench's JSON"), unpacked(path) as plain:
-        entries = json.loads(plain.read_bytes())
+def read_catbench(file: File, source: Source, name: str) -> HubFile:
+    path = file.name
+    with reading(path, "CatBench's JSON"):
+        entries = json.loads(file.read())
     if not isinstance(entries, dict) or not any(isinstance(e, dict) and "raw" in e for e in entries.values()):
         raise InputError(f"{path} is not CatBench's JSON: it has no reactions. For ASE's JSON, use `ingest structures`")
 
@@ -51,10 +41,10 @@ def read_catbench(path: Path, source: Source, name: str) -> HubFile:
     method = _MAMUN_METHOD if is_mamun else Method(name)
     hub = HubFile(source, [publication])
     texts = entries.pop("_structures", {})
-    for label, entry in entries.items():
+    for label in list(entries):
         try:
-            hub.reactions.append(_reaction(label, entry, method, texts, hub.systems))
-        except (InputError, KeyError, ValueError, TypeError, AttributeError) as error:
+            hub.reactions.append(_reaction(label, entries.pop(label), method, texts, hub.systems))
+        except (InputError, LookupError, ValueError, TypeError, AttributeError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             hub.skipped.append(Skip(f"{path}, {label}", reason))
     return hub
@@ -67,10 +57,9 @@ def _reaction(
     for name, term in entry["raw"].items():
         energy = finite(term["energy_ref"])
         text = term["atoms_json"] if "atoms_json" in term else texts[term["ref"]]
-        key = content_key(term.get("ref", text), energy)
+        key = f"{term.get('ref') or content_key(text)} {energy}"
         if key not in systems:
-            atoms = ase.db.connect(io.StringIO(text), type="json", use_lock_file=False).get().toatoms()
-            systems[key] = replace(to_frame(atoms), energy=energy)
+            systems[key] = replace(frame_of_json(text), energy=energy)
         terms.append(Term(name, finite(term["stoi"]), key))
     slab = next((systems[term.system or ""] for term in terms if term.name == CLEAN_SLAB), None)
     return Reaction(

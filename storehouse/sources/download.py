@@ -16,12 +16,20 @@ from storehouse.errors import InputError
 from storehouse.files import replacing
 from storehouse.hashing import content_key
 from storehouse.progress import progress_bar
-from storehouse.sources.reading import LARGEST_UNPACKED
+from storehouse.sources.packing import LARGEST_UNPACKED
 from storehouse.version import VERSION
 
 DEFAULT_URL = "https://catbench.org/benchmark"
 TIMEOUT = 60  # seconds of silence
 _BLOCK = 2**18
+
+
+class NoBulkCopy(InputError):
+    """CatBench has not copied this publication."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("STOREHOUSE_CACHE") or platformdirs.user_cache_path("storehouse"))
 
 
 def bulk_copy_url(publication: str, base_url: str | None) -> str:
@@ -37,8 +45,7 @@ def bulk_copy_url(publication: str, base_url: str | None) -> str:
 
 def download(url: str, progress: bool) -> Path:
     """The cached copy of `url`. Only a whole gzip file of a JSON object enters the cache."""
-    cache = Path(os.environ.get("STOREHOUSE_CACHE") or platformdirs.user_cache_path("storehouse"))
-    path = cache / content_key(url)[:8] / url.rpartition("/")[2]
+    path = cache_folder() / content_key(url)[:8] / url.rpartition("/")[2]
     if not path.exists():
         with replacing(path) as partial:
             _fetch(url, partial, progress)
@@ -60,8 +67,9 @@ def _fetch(url: str, path: Path, progress: bool) -> None:
                         raise too_large
     except (OSError, HTTPException) as error:
         if isinstance(error, urllib.error.HTTPError) and error.code == 404:
-            raise InputError(
-                f"There is no bulk copy at {url}. Check the publication id, or pass its .db file."
+            raise NoBulkCopy(
+                f"There is no bulk copy at {url}. Check the publication id, pass its .db file, or set "
+                "CATHUB_API_KEY to fetch it from the hub itself."
             ) from error
         raise InputError(
             f"{url} could not be downloaded ({getattr(error, 'reason', error)}). Try again, or fetch it on "

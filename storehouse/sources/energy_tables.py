@@ -1,16 +1,23 @@
-"""Read a table of adsorption energies: slab, adsorbate, energy and, if known, site and equation."""
+"""Read a table of adsorption energies: slab, adsorbate, energy and, if known, site, equation and facet."""
 
-import csv
+import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from storehouse.errors import InputError
 from storehouse.records import Skip
-from storehouse.sources.hub import finite
-from storehouse.sources.reading import reading
+from storehouse.sources.packing import File
+from storehouse.sources.tables import read_table
 
-_ALIASES = {"reaction_energy": "energy", "adsorption_energy": "energy"}
+_COLUMNS = {
+    "slab": ("slab", "alloy", "surface"),
+    "adsorbate": ("adsorbate",),
+    "energy": ("energy", "reaction_energy", "adsorption_energy", "reactionenergy", "adsorptionenergy"),
+    "site": ("site",),
+    "equation": ("equation",),
+    "facet": ("facet",),
+    "method": ("method", "model", "functional"),
+}
 _REQUIRED = ("slab", "adsorbate", "energy")
 
 
@@ -24,29 +31,23 @@ class TableRow(NamedTuple):
     facet: str | None
 
 
-def read_energy_table(path: Path) -> Iterator[TableRow | Skip]:
-    with reading(path, "a CSV table in UTF-8"), path.open(encoding="utf-8-sig", newline="") as file:
-        lines = csv.reader(file, skipinitialspace=True)
-        rows = (cells for cells in lines if any(cell.strip() for cell in cells))
-        typed = next(rows, [])
-        header = [_ALIASES.get(name, name) for name in ("_".join(cell.lower().split()) for cell in typed)]
-        for name in _REQUIRED:
-            if header.count(name) != 1:
+def read_energy_table(file: File, sheet: str | None) -> Iterator[TableRow | Skip]:
+    table = read_table(file, _COLUMNS, _REQUIRED, sheet)
+    if (unit := table.units.get("energy", "eV")).lower() != "ev":
+        raise InputError(f"{file.name} has its energies in {unit}. Convert them to eV")
+    if len(methods := sorted({row.cells["method"] for row in table.rows if "method" in row.cells})) > 1:
+        raise InputError(f"{file.name} mixes the methods {', '.join(methods[:5])}. Ingest each from a table of its own")
+    read_energy = table.number_reader("energy")
+    for where, cells, is_too_long in table.rows:
+        try:
+            # In `Pt,O,1,4` the decimals have become the site.
+            if is_too_long or re.fullmatch(r"-?\d+ \d+", f"{cells.get('energy')} {cells.get('site')}"):
                 raise InputError(
-                    f"{path} needs one comma-separated column {name!r}, but its header is {','.join(typed)!r}"
+                    "it has more cells than the header; is a comma both its separator and its decimal mark?"
                 )
-        for cells in rows:
-            where = f"{path}, line {lines.line_num}"
-            values = {name: cell.strip() or None for name, cell in zip(header, cells, strict=False)}
-            slab, adsorbate, energy = (values.get(name) for name in _REQUIRED)
-            if any(cell.strip() for cell in cells[len(header) :]):
-                yield Skip(where, "it has more cells than the header; is a comma used as a decimal mark?")
-            elif not (slab and adsorbate and energy):
-                yield Skip(where, "its slab, adsorbate or energy is empty")
-            else:
-                try:
-                    number = finite(energy.replace("\N{MINUS SIGN}", "-"))
-                except ValueError:
-                    yield Skip(where, f"its energy {energy!r} is not a number")
-                else:
-                    yield TableRow(where, slab, adsorbate, number, *map(values.get, ("site", "equation", "facet")))
+            if not all(map(cells.get, _REQUIRED)):
+                raise InputError("its slab, adsorbate or energy is empty")
+            optional = map(cells.get, ("site", "equation", "facet"))
+            yield TableRow(where, cells["slab"], cells["adsorbate"], read_energy(cells["energy"]), *optional)
+        except InputError as error:
+            yield Skip(where, str(error))

@@ -1,152 +1,204 @@
 """Read structures from whatever ASE reads, or from `ase.Atoms` in memory."""
 
-import hashlib
+import io
 import os
 import re
-import sqlite3
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import ase.db
 import ase.io
 from ase import Atoms
-from ase.db.row import AtomsRow
-from ase.io.formats import filetype, get_compression, get_ioformat, open_with_compression, string2index
+from ase.io.formats import PEEK_BYTES, UnknownFileTypeError, filetype, get_ioformat, string2index
 
-from storehouse.errors import InputError, StorehouseError
+from storehouse.errors import InputError
 from storehouse.hashing import content_key
 from storehouse.records import Frame, Skip, Source
-from storehouse.sources.atoms import to_frame
-from storehouse.sources.given import Structures
+from storehouse.sources import espresso, structure_tables, vasp
+from storehouse.sources.atoms import check_count, to_frame
+from storehouse.sources.databases import atoms_of, database_rows
+from storehouse.sources.given import Structures, input_name
+from storehouse.sources.packing import File, reading
 
-LARGEST_UNPACKED = 2 * 2**30  # bytes; the JSON of MamunHighT2019 has 95 MB
-_DFT_RUNS = ("vasp-out", "vasp-xml", "espresso-out", "gpaw-out", "aims-output", "castep-castep")
+Entry = Callable[[], Atoms]  # parses one frame, so that frames can be counted or passed over cheaply
+DFT_OUTPUT = ("vasp-out", "vasp-xml", "espresso-out", "gpaw-out", "aims-output", "castep-castep")
 
 
 @dataclass(frozen=True)
 class Input:
-    """Frames are read as they are asked for. One that cannot be used comes as a Skip."""
-
     source: Source
-    frames: Iterator[Frame | Skip]
+    name: str
+    entries: Callable[[], Iterable[Entry]]
+    selection: str | None = None  # ASE's index
+
+    @cached_property
+    def indices(self) -> range:
+        """Of the chosen frames. Finding them takes a pass over the input."""
+        every = range(sum(1 for _ in self.entries()))
+        try:
+            chosen = every[string2index(self.selection or ":")]  # type: ignore[index]
+        except (IndexError, ValueError):
+            raise InputError(f"{self.name} has {len(every):,} frames, so there is no frame {self.selection}") from None
+        return chosen if isinstance(chosen, range) else range(chosen, chosen + 1)
+
+    @property
+    def frames(self) -> Iterator[Frame | Skip]:
+        """Read as they are asked for. One that cannot be used comes as a Skip."""
+        entries: Iterable[tuple[int, Entry]] = enumerate(self.entries())
+        if self.selection:
+            chosen = self.indices
+            entries = (pair for pair in entries if pair[0] in chosen)
+            entries = entries if chosen.step > 0 else reversed(list(entries))
+        index = None
+        for index, entry in entries:
+            try:
+                yield to_frame(parsed(entry), index)
+            except InputError as error:
+                yield Skip(f"{self.name}, frame {index}", str(error))
+        if index is None:
+            raise InputError(f"{self.name} holds no structures")
 
 
-@contextmanager
-def reading(path: Path, what: str) -> Iterator[None]:
-    """Parsers fail with every kind of exception; report each as a fault of the file."""
-    try:
-        yield
-    except (StorehouseError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(f"{path} cannot be read as {what} ({type(error).__name__}: {error})") from error
+def parsed(entry: Entry) -> Atoms:
+    with reading("it", "a structure"):
+        return entry()
 
 
 def file_source(path: Path, file_format: str) -> Source:
-    if not path.is_file():
-        raise InputError(f"{path} is a folder, not a file" if path.is_dir() else f"{path} does not exist")
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty")
-    with reading(path, "a file"), path.open("rb") as file:
-        return Source(hashlib.file_digest(file, "sha256").hexdigest()[:32], str(path.absolute()), file_format)
+    return File.at(path).source(file_format)
 
 
 def open_structures(structures: Structures, stage: str, file_format: str | None = None) -> Input:
     """A path may end in ASE's `@index`. Without one, a DFT run gives its first or last step, by `stage`."""
     if not isinstance(structures, str | os.PathLike):
-        frames = list(_frames(enumerate([structures] if isinstance(structures, Atoms) else structures), "Atoms"))
-        content = (part for f in frames if isinstance(f, Frame) for part in (f.structure.positions.tobytes(), f.energy))
-        return Input(Source(content_key(*content), "Python", "ase.Atoms"), iter(frames))
-    path, index = Path(structures).expanduser(), None
-    if not path.exists() and (selected := re.fullmatch(r"(.+)@(-?\d+|(-?\d*:){1,2}-?\d*)", str(path))):
-        path, index = Path(selected[1]), selected[2]
-    source = file_source(path, "")
-    with reading(path, "structures; name its format with --format"):
-        # An absolute name cannot be taken for a database server's URL.
-        file_format = file_format or filetype(source.location)
-        get_ioformat(file_format)
-    if index is None and file_format in _DFT_RUNS:
-        index = "0" if stage == "initial" else "-1"
-    images = enumerate(_images(path, file_format))
-    return Input(
-        replace(source, format=file_format),
-        _frames(_chosen(images, index, path) if index else images, str(path)),
-    )
+        return _in_memory([structures] if isinstance(structures, Atoms) else list(structures))
+    path, selection = Path(structures).expanduser(), None
+    if not os.path.exists(path) and (selected := re.fullmatch(r"(.+)@(-?\d+|(-?\d*:){1,2}-?\d*)", str(path))):  # noqa: PTH110
+        path, selection = Path(selected[1]), selected[2]
+    file = File.at(path)
+    if file.is_archive:
+        raise InputError(f"{path} is an archive, which `ingest runs` reads")
+    file_format = file_format or format_of(file, file.head(PEEK_BYTES))
+    source = file.source(file_format or "")
+    if not (file_format and _is_readable(file_format)):
+        raise InputError(f"{path} is in no format that ASE reads. If it is, name that with --format")
+    if selection is None and file_format in DFT_OUTPUT:
+        selection = "0" if stage == "initial" else "-1"
+    return Input(source, str(path), partial(entries_of, file, file_format), selection)
 
 
-def _chosen(images: Iterable[tuple[int, Atoms]], index: str, path: Path) -> Iterator[tuple[int, Atoms]]:
-    everything = list(images)
-    try:
-        picked = everything[string2index(index)]  # type: ignore[index]
-    except (IndexError, ValueError):
-        raise InputError(f"{path} has {len(everything):,} frames, so there is no frame {index}") from None
-    yield from picked if isinstance(picked, list) else [picked]
-
-
-def _frames(images: Iterable[tuple[int, Atoms]], name: str) -> Iterator[Frame | Skip]:
-    index = -1
-    for index, atoms in images:
+def _in_memory(images: list[Atoms]) -> Input:
+    for index, atoms in enumerate(images):
         if not isinstance(atoms, Atoms):
-            raise InputError(
-                f"item {index} is a {type(atoms).__name__}, not ase.Atoms; pass paths as separate arguments"
-            )
-        try:
-            yield to_frame(atoms, index)
-        except InputError as error:
-            yield Skip(f"{name}, frame {index}", str(error))
-    if index < 0:
-        raise InputError(f"{name} holds no structures")
+            kind = type(atoms).__name__
+            raise InputError(f"item {index} is a {kind}, not ase.Atoms; pass paths as separate arguments")
+    energies = [getattr(atoms.calc, "results", {}).get("energy") for atoms in images]
+    key = content_key(*(atoms.positions.tobytes() for atoms in images), [str(energy) for energy in energies])
+    return Input(Source(key, "Python", "ase.Atoms"), input_name(images), lambda: map(_given, images))
 
 
-def _images(path: Path, file_format: str) -> Iterator[Atoms]:
-    with reading(path, file_format), unpacked(path) as plain:
-        name = str(plain.absolute())
-        if file_format in ("db", "json"):
-            yield from (atoms for _, atoms in database_rows(name, file_format))
-        elif file_format in ("extxyz", "xyz", "vasp"):
-            # People edit these by hand, and Windows editors add a byte-order mark.
-            with plain.open(encoding="utf-8-sig") as text:
-                yield from ase.io.iread(text, ":", format=file_format)
-        else:
-            yield from ase.io.iread(name, ":", format=file_format, do_not_split_by_at_sign=True)
+def _given(atoms: Atoms) -> Entry:
+    return lambda: atoms
 
 
-def open_read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+def format_of(file: File, head: bytes) -> str | None:
+    """ASE's name for the format, from the file's name and first bytes."""
+    if espresso.SIGNATURE.encode() in head:
+        return "espresso-out"
+    if head.startswith(b"SQLite format 3"):
+        return "db"
+    if (suffix := Path(file.bare_name).suffix.lower()[1:]) in structure_tables.FORMATS:
+        return suffix
+    stream: Any = io.BytesIO(head or b"\n")
+    # Under the null device, no name is taken for a folder or a database server's address.
+    stream.name = f"{os.devnull}/{file.bare_name}"
+    try:
+        found = filetype(stream)
+    except UnknownFileTypeError:
+        return None
+    # ASE takes any .out for Quantum ESPRESSO's and any .log for Gaussian's.
+    is_guess = suffix in ("out", "log") and found in ("espresso-out", "gaussian-out") and b"Gaussian" not in head
+    return None if is_guess else found
 
 
-def table_names(connection: sqlite3.Connection) -> set[str]:
-    return {row[0] for row in connection.execute("SELECT name FROM sqlite_master")}
+def _is_readable(file_format: str) -> bool:
+    try:
+        return file_format in structure_tables.FORMATS or (
+            get_ioformat(file_format).can_read and file_format not in ("postgresql", "mysql")
+        )
+    except UnknownFileTypeError:
+        return False
 
 
-def database_rows(name: str, file_format: str) -> Iterator[tuple[AtomsRow, Atoms]]:
-    """The rows of an ASE database, with the keys and data that `ase.io` drops as `info`."""
-    if file_format == "db":
-        # ASE would add its own tables to any other database.
-        with closing(open_read_only(Path(name))) as connection:
-            if "systems" not in table_names(connection):
-                raise InputError(f"{name} is not an ASE database")
-    for row in ase.db.connect(name, type=file_format, use_lock_file=False).select():
-        atoms = row.toatoms()
-        atoms.info = dict(row.data) | row.key_value_pairs
-        yield row, atoms
+def entries_of(file: File, file_format: str) -> Iterator[Entry]:
+    """A fault that ends the reading names the frame where it came up."""
+    entries, count = _entries(file, file_format), 0
+    while True:
+        with reading(f"{file.name}, from frame {count} on," if count else file.name, file_format):
+            entry = next(entries, None)
+        if entry is None:
+            return
+        count += 1
+        yield entry
 
 
-@contextmanager
-def unpacked(path: Path) -> Iterator[Path]:
-    """`path`, or a plain copy if it is compressed. ASE seeks once per frame, which is quadratic in gzip."""
-    name, compression = get_compression(path.name)
-    if compression is None:
-        yield path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        plain = Path(folder) / name
-        with open_with_compression(str(path), "rb") as packed, plain.open("wb") as copy:
-            while block := packed.read(2**20):
-                if copy.tell() + len(block) > LARGEST_UNPACKED:
-                    raise InputError(f"{path} unpacks to more than the limit of {LARGEST_UNPACKED // 2**30} GB")
-                copy.write(block)
-        yield plain
+def _entries(file: File, file_format: str) -> Iterator[Entry]:
+    if file_format in ("db", "json"):
+        yield from (partial(atoms_of, row) for row in database_rows(file, file_format))
+    elif file_format in structure_tables.FORMATS:
+        yield from structure_tables.read_entries(file, file_format)
+    elif file_format in ("extxyz", "xyz"):
+        with file.text() as lines:
+            yield from (partial(_xyz_frame, block, file_format) for block in _xyz_blocks(lines))
+    elif file_format == "espresso-out":
+        yield from (_given(atoms) for run in espresso.read_log(output_text(file)) for atoms in run.images)
+    elif file_format == "vasp-out":
+        yield from vasp.outcar_steps(output_text(file), file.path and file.path.parent)
+    elif not get_ioformat(file_format).acceptsfd:
+        if file.path is None:
+            raise InputError(f"{file.name} is in an archive, and ASE reads {file_format} only from a file of its own")
+        yield from map(_given, ase.io.iread(file.location, ":", format=file_format, do_not_split_by_at_sign=True))
+    elif get_ioformat(file_format).isbinary:
+        # These readers seek, which takes quadratic time in a compressed stream.
+        with (file.holding(file.read()) if file.compression else file).open() as stream:
+            yield from map(_given, ase.io.iread(stream, ":", format=file_format))
+    else:
+        with file.text("latin-1" if file_format in DFT_OUTPUT else "utf-8-sig") as text:
+            yield from map(_given, ase.io.iread(text, ":", format=file_format))
+
+
+def output_text(file: File) -> str:
+    """Fortran writes bytes in no particular encoding, and Latin-1 takes them all."""
+    return file.read().decode("latin-1").replace("\r\n", "\n")
+
+
+def _xyz_blocks(lines: Iterator[str]) -> Iterator[list[str]]:
+    """The lines of each frame. ASE's own pass over them seeks once per frame, and fails as a whole."""
+    block: list[str] = []
+    for line in lines:
+        if block and line.lstrip().startswith("VEC"):
+            block.append(line)
+        elif line.strip():
+            if block:
+                yield block
+            if not line.strip().isdecimal():
+                raise ValueError(f"a frame begins with its number of atoms, not with {line.strip()[:40]!r}")
+            block = [line, *islice(lines, int(line) + 1)]
+    if block:
+        yield block
+
+
+def _xyz_frame(block: list[str], file_format: str) -> Atoms:
+    check_count(count := int(block[0]))
+    if len(block) < count + 2:
+        raise InputError(f"it is cut short: it has {max(len(block) - 2, 0):,} of its {count:,} atoms")
+    if not block[-1].endswith("\n") and count > 1 and _decimals(block[-1]) < min(map(_decimals, block[2:-1])) > 4:
+        raise InputError("it is cut short in its last number")
+    return next(get_ioformat(file_format).read(io.StringIO("".join(block)), slice(None)))
+
+
+def _decimals(line: str) -> int:
+    return len(line.split()[-1].partition(".")[2])

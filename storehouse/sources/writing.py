@@ -19,12 +19,18 @@ from ase.io.formats import UnknownFileTypeError, filetype, get_compression, get_
 from storehouse.errors import InputError
 from storehouse.files import replacing
 from storehouse.records import Frame, Skip
+from storehouse.sources import structure_tables
 from storehouse.sources.atoms import to_atoms, to_frame
 from storehouse.sources.reading import open_structures
 from storehouse.sources.texts import decode
 
 
 def output_format(path: Path, file_format: str | None) -> str:
+    suffix = Path(get_compression(path.name)[0]).suffix.lower()[1:]
+    if (table := file_format or suffix) in structure_tables.FORMATS:
+        if table == "parquet" and get_compression(path.name)[1]:
+            raise InputError(f"Parquet is compressed already. Leave {path.suffix} out.")
+        return table
     try:
         file_format = file_format or filetype(str(path.absolute()), read=False)
         if file_format in ("db", "json", "traj") and get_compression(path.name)[1]:
@@ -41,7 +47,7 @@ def output_format(path: Path, file_format: str | None) -> str:
 
 
 def holds_one_structure(file_format: str) -> bool:
-    return bool(get_ioformat(file_format).single)
+    return file_format not in structure_tables.FORMATS and bool(get_ioformat(file_format).single)
 
 
 def write_structures(path: Path, images: Iterable[Atoms], file_format: str) -> None:

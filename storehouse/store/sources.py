@@ -1,8 +1,9 @@
 """Where rows came from: files, publications and their reactions."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, bindparam, delete, exists, func, select, update
 
 from storehouse.hashing import content_key
 from storehouse.records import Publication, Source
@@ -56,3 +57,49 @@ def add_reactions(connection: Connection, reactions: Sequence[tuple[Values, list
     ]
     append(connection, tables.reaction_terms, rows)
     return len(set(ids))
+
+
+def reactions_of(connection: Connection, publication_id: int) -> Sequence[Row[Any]]:
+    """A row per adsorbed term of each reaction, with the formula of its clean slab where it links one."""
+    reactions, terms, clean = tables.reactions, tables.reaction_terms, tables.reaction_terms.alias()
+    slab = (
+        select(tables.structures.c.formula)
+        .join_from(clean, tables.structures, clean.c.structure_id == tables.structures.c.id)
+        .where(clean.c.reaction_id == reactions.c.id, clean.c.name == "star")
+        .limit(1)
+    )
+    linked = exists().where(clean.c.reaction_id == reactions.c.id, clean.c.structure_id.is_not(None))
+    return connection.execute(
+        select(
+            *(reactions.c[name] for name in ("id", "key", "hub_id", "energy")),
+            *(terms.c.name, terms.c.coefficient, slab.scalar_subquery().label("slab"), linked.label("has_structures")),
+        )
+        .outerjoin_from(reactions, terms, (terms.c.reaction_id == reactions.c.id) & terms.c.name.like("%_star"))
+        .where(reactions.c.publication_id == publication_id)
+        .order_by(reactions.c.id)
+    ).all()
+
+
+def add_hub_facts(connection: Connection, publication_id: int, facts: Sequence[Values]) -> None:
+    """Give each `reaction_key` the hub's `number`, `label` of its site and `face`.
+
+    A row without structures that stood in for it until now makes way.
+    """
+    reactions = tables.reactions
+    for chunk in chunked(facts):
+        numbers = [row["number"] for row in chunk]
+        stand_ins = (reactions.c.publication_id == publication_id) & reactions.c.hub_id.in_(numbers)
+        terms = tables.reaction_terms
+        connection.execute(delete(terms).where(terms.c.reaction_id.in_(select(reactions.c.id).where(stand_ins))))
+        connection.execute(delete(reactions).where(stand_ins))
+        connection.execute(
+            update(reactions)
+            .where(reactions.c.key == bindparam("reaction_key"))
+            .values(
+                hub_id=bindparam("number"),
+                hub_facet=bindparam("face"),
+                site=func.coalesce(reactions.c.site, bindparam("label")),
+                facet=func.coalesce(reactions.c.facet, bindparam("face")),
+            ),
+            chunk,
+        )

@@ -56,6 +56,7 @@ def add_structures(connection: Connection, new: Sequence[NewStructure], job_id: 
 
 def _values(item: NewStructure, job_id: int) -> Values:
     frame, structure = item.frame, item.frame.structure
+    fixed_count, box_length = structure.setting if item.stage == "relaxed" else (None, None)
     return {
         **{name: getattr(item, name) for name in _COPIED},
         **encode_structure(structure),
@@ -65,6 +66,8 @@ def _values(item: NewStructure, job_id: int) -> Values:
         "info": frame.info,
         "constraints": frame.constraints,
         "arrays": frame.arrays,
+        "fixed_count": fixed_count,
+        "box_length": box_length,
         "job_id": job_id,
     }
 
@@ -171,6 +174,12 @@ def _stored_frame(row: Row[Any]) -> StoredFrame:
 def add_relaxation(connection: Connection, structure_id: int, converged: bool, force_calls: int, rule: str) -> None:
     row = {"structure_id": structure_id, "converged": converged, "force_calls": force_calls, "rule": rule}
     append(connection, tables.relaxations, [row])
+
+
+def existing_ids(connection: Connection, ids: Sequence[int], stage: str) -> list[int]:
+    return list(
+        connection.scalars(select(_structures.c.id).where(_structures.c.id.in_(ids), _structures.c.stage == stage))
+    )
 
 
 def structure_ids(connection: Connection, stage: str | None) -> list[int]:

@@ -23,6 +23,9 @@ from sqlalchemy import (
 
 from storehouse.vocabulary import JOB_STATES, KINDS, ORIGINS, STAGES
 
+# `other` is no relaxation at all, such as molecular dynamics.
+RUN_STATES = ("converged", "single point", "unconverged", "unfinished", "failed", "other")
+
 metadata = MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -174,6 +177,9 @@ structures = _keyed(
     Column("info", Text),
     Column("constraints", Text),
     Column("arrays", Text),
+    # Set for relaxed structures: a clean slab's energy cancels only where both agree.
+    Column("fixed_count", Integer),
+    Column("box_length", Integer),  # Å
     _one_of("stage", STAGES),
     _one_of("kind", KINDS),
     _one_of("origin", ORIGINS),
@@ -216,6 +222,32 @@ relaxations = Table(
     _required("rule", Text),
 )
 
+# A calculation that was run elsewhere, whatever came of it.
+runs = _keyed(
+    "runs",
+    _required("location", Text),
+    _required("source_index", Integer),
+    _required("state", Text),
+    Column("reason", Text),
+    _required("steps", Integer),
+    _link("source_id", "sources", nullable=True),
+    _link("model_id", "models", nullable=True),
+    _link("start_id", "structures", nullable=True),
+    _link("end_id", "structures", nullable=True),
+    _link("job_id", "jobs"),
+    _one_of("state", RUN_STATES),
+)
+
+# What a DFT method's runs have settled so far, such as the pseudopotential of Pt.
+method_details = Table(
+    "method_details",
+    metadata,
+    _link("model_id", "models", primary_key=True),
+    Column("subject", Text, primary_key=True),
+    _required("value", Text),
+    _link("job_id", "jobs"),
+)
+
 verdicts = Table(
     "verdicts",
     metadata,
@@ -242,6 +274,10 @@ reactions = _keyed(
     _link("product_id", "structures", nullable=True, index=True),
     _link("source_id", "sources"),
     _link("job_id", "jobs"),
+    # Set where the live hub has been asked.
+    Column("hub_id", Integer),
+    Column("hub_facet", Text),
+    UniqueConstraint("publication_id", "hub_id"),
 )
 
 reaction_terms = Table(

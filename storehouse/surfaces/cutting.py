@@ -13,7 +13,7 @@ import spglib
 
 from storehouse.errors import InputError
 from storehouse.geometry.lattice import reduce_lattice
-from storehouse.geometry.matching import Sheet, alignments
+from storehouse.geometry.matching import Sheet, align
 from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch, Structure
 
@@ -128,7 +128,7 @@ def cut_slabs(bulk: Structure, orientations: list[Miller], shape: SlabShape) -> 
         for cut in _terminations(bulk, miller, shape):
             slab = cut.build(bulk)
             sheet = Sheet.upright(slab)
-            if all(next(alignments(sheet, other, SAME_PLANE), None) is None for _, other in cuts):
+            if all(align(sheet, other, SAME_PLANE) is None for _, other in cuts):
                 cuts.append((cut, sheet))
     return [cut for cut, _ in cuts]
 

@@ -36,6 +36,10 @@ def standard_name(name: str) -> str:
     return _SYNONYMS.get(bare, bare)
 
 
+def spellings(name: str) -> list[str]:
+    return [name, *(other for other, standard in _SYNONYMS.items() if standard == name)]
+
+
 @dataclass(frozen=True, eq=False)
 class Molecule:
     name: str

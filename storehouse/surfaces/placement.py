@@ -1,10 +1,12 @@
 """Put an adsorbate on a site: for a new start, or to rebuild one of which only the end was kept."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from ase.data import covalent_radii
 from numba import njit
 
-from storehouse.geometry.adsorbates import arms, upright
+from storehouse.geometry.adsorbates import anchor_atoms, arms, upright
 from storehouse.geometry.checks import BONDED
 from storehouse.geometry.lattice import dot, nearest_image, reduce_lattice
 from storehouse.geometry.layout import Layout
@@ -91,34 +93,44 @@ def fits_in_cell(molecule: Molecule, sheet: Sheet) -> bool:
     return bool(((apart**2).sum(axis=-1) > np.maximum(BONDED * (radii[:, None] + radii), NEAREST_IMAGE) ** 2).all())
 
 
-def rebuild_start(relaxed: Structure, layout: Layout, occupancy: Occupancy, to_clean: np.ndarray) -> Structure:
-    """The clean slab with the adsorbate over the ideal point of the site where it ended.
+def rebuild_starts(
+    relaxed: Batch, layout: Layout, occupancies: Sequence[Occupancy], to_clean: np.ndarray
+) -> list[Structure]:
+    """For each, the clean slab with the adsorbate over the ideal point of the site where it ended.
 
-    `layout` is that of `relaxed` alone; `to_clean` (slab atoms, 3) moves its slab onto the clean one.
+    `to_clean` (slab atoms, 3) moves the slabs onto their clean ones.
     """
-    normal, anchor, adsorbate = layout.normal[0], layout.anchor[0], layout.adsorbate
     moves = np.zeros_like(relaxed.positions)
-    moves[~adsorbate] = to_clean
+    moves[~layout.adsorbate] = to_clean
     moves[relaxed.fixed] = 0
-    positions = relaxed.positions + moves
+    positions, radii, reach = relaxed.positions + moves, covalent_radii[relaxed.numbers], _stood_up(relaxed, layout)
 
-    atoms = np.append(anchor, np.setdiff1d(np.flatnonzero(adsorbate), anchor))
-    molecule = Molecule("", relaxed.numbers[atoms], _stood_up(relaxed, layout)[atoms])
-    site = relaxed.positions[anchor] + occupancy.vectors + moves[occupancy.atoms]
-    within_slab = np.cumsum(~adsorbate)[occupancy.atoms] - 1
-    positions[atoms] = place(relaxed.moved_to(positions).subset(~adsorbate), within_slab, site, normal, molecule)
+    is_anchor = np.zeros(len(positions), dtype=bool)
+    is_anchor[anchors := anchor_atoms(relaxed, layout)] = True
+    # Within each structure: the slab, the binding atom, the rest of the adsorbate.
+    order = np.lexsort((~is_anchor & layout.adsorbate, layout.adsorbate, relaxed.owners))
+    offsets, splits = relaxed.offsets.tolist(), (relaxed.offsets[1:] - relaxed.sum(layout.adsorbate * 1)).tolist()
+    for index, occupancy in enumerate(occupancies):
+        slab, atoms = order[offsets[index] : splits[index]], order[splits[index] : offsets[index + 1]]
+        members = occupancy.atoms + offsets[index]
+        corners = relaxed.positions[anchors[index]] + occupancy.vectors + moves[members]
+        positions[atoms] = _place(
+            *(positions[slab], radii[slab], relaxed.cells[index], relaxed.pbc[index]),
+            *(corners, radii[members], np.array([0, len(members)]), layout.normal[index], reach[atoms], radii[atoms]),
+        )[0]
     positions[relaxed.fixed] = relaxed.positions[relaxed.fixed]
-    return relaxed.moved_to(positions)
+    return list(relaxed.moved_to(positions))
 
 
-def _stood_up(relaxed: Structure, layout: Layout) -> np.ndarray:
+def _stood_up(relaxed: Batch, layout: Layout) -> np.ndarray:
     """Arms from the binding atom. Hydrides and diatomics go upright, which hides the tilt they end with."""
-    reach = arms(Batch.of([relaxed]), layout)
-    others = layout.adsorbate & (np.arange(len(relaxed)) != layout.anchor[0])
-    is_hydride = (relaxed.numbers[others] == 1).all()
-    if not others.any() or not (is_hydride or others.sum() == 1):
-        return reach
-    if is_hydride:
-        bond = covalent_radii[relaxed.numbers[layout.anchor[0]]] + covalent_radii[1]
-        reach[others] *= bond / np.linalg.norm(reach[others], axis=1, keepdims=True)
-    return upright(reach, reach.sum(axis=0), layout.normal[0])
+    reach, anchors, owners = arms(relaxed, layout), anchor_atoms(relaxed, layout), relaxed.owners
+    others = layout.adsorbate.copy()
+    others[anchors] = False
+    is_hydride = ~relaxed.max(others & (relaxed.numbers != 1))
+    hydrogens = others & is_hydride[owners]
+    bonds = covalent_radii[relaxed.numbers[anchors]][owners[hydrogens]] + covalent_radii[1]
+    reach[hydrogens] *= (bonds / np.maximum(np.linalg.norm(reach[hydrogens], axis=1), 1e-9))[:, None]
+    turned = others & (is_hydride | (relaxed.sum(others * 1) == 1))[owners]
+    reach[turned] = upright(reach[turned], relaxed.sum(reach)[owners[turned]], layout.normal[owners[turned]])
+    return reach

@@ -1,6 +1,8 @@
 """Which site an adsorbate sits on, labelled as Catalysis-Hub labels it."""
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -10,7 +12,7 @@ from storehouse.geometry.adsorbates import anchor_atoms
 from storehouse.geometry.lattice import dot
 from storehouse.geometry.layout import Layout
 from storehouse.geometry.neighbours import nearest_neighbours
-from storehouse.geometry.structures import Batch, Structure
+from storehouse.geometry.structures import Batch, Structure, by_share
 from storehouse.records import Site
 
 OFF_CENTRE = 0.5  # Å beside the ideal point, past which the hub adds "-tilt"
@@ -50,7 +52,13 @@ class Occupancy:
 
 def letters_of(slab: Structure) -> dict[str, str]:
     """The hub's A, B, ... for a slab's elements."""
-    return {symbol: chr(ord("A") + rank) for rank, symbol in enumerate(slab.elements_by_share)}
+    return _letters(tuple(slab.numbers.tolist()))
+
+
+@lru_cache(maxsize=1024)
+def _letters(numbers: tuple[int, ...]) -> dict[str, str]:
+    ranked = by_share(Counter(chemical_symbols[number] for number in numbers if number))
+    return {symbol: chr(ord("A") + rank) for rank, symbol in enumerate(ranked)}
 
 
 def occupied_sites(batch: Batch, layout: Layout) -> list[Occupancy | None]:
@@ -67,8 +75,9 @@ def occupied_sites(batch: Batch, layout: Layout) -> list[Occupancy | None]:
 
 
 def assign_sites(batch: Batch, layout: Layout) -> list[Site | None]:
+    on_slab = np.where(layout.adsorbate, 0, batch.numbers)
     return [
-        found.name(structure, letters_of(structure.subset(~layout.adsorbate[batch.span(index)]))) if found else None
+        found.name(structure, _letters(tuple(on_slab[batch.span(index)].tolist()))) if found else None
         for index, (structure, found) in enumerate(zip(batch, occupied_sites(batch, layout), strict=True))
     ]
 

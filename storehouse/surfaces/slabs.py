@@ -1,30 +1,24 @@
-"""The slab under an adsorbate: cutting it out, recognising it, naming its facet."""
+"""The slab under an adsorbate: recognising it, naming its facet."""
 
 from collections import Counter
 
 import numpy as np
 from ase.data import atomic_numbers
 
-from storehouse.geometry.layout import LAYER_GAP, Layout
-from storehouse.geometry.matching import Alignment, Sheet, alignments
+from storehouse.geometry.layout import LAYER_GAP
+from storehouse.geometry.matching import Alignment, Sheet, align
 from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch, Structure
 
 SAME_SLAB = 1.1  # Å: above any relaxation that keeps the stacking, below the 1.4 Å that changes it
 
 
-def slab_sheet(batch: Batch, layout: Layout, index: int) -> Sheet:
-    atoms = batch.span(index)
-    slab = ~layout.adsorbate[atoms]
-    return Sheet.of(batch[index].subset(slab), layout.axis[index], layout.normal[index], layout.height[atoms][slab])
-
-
 def is_same_slab(first: Sheet, second: Sheet) -> bool:
-    return next(alignments(first, second, SAME_SLAB), None) is not None
+    return align(first, second, SAME_SLAB) is not None
 
 
 def best_alignment(moving: Sheet, target: Sheet) -> Alignment | None:
-    return min(alignments(moving, target, SAME_SLAB), key=lambda found: (found.misfit**2).sum(), default=None)
+    return align(moving, target, SAME_SLAB, closest=True)
 
 
 def highest_atoms(structure: Structure, height: np.ndarray, composition: Counter[str]) -> np.ndarray:

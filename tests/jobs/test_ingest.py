@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storehouse import InputError, Store
-from storehouse.sources import reading
+from storehouse.sources import packing
 from tests.helpers import RELAXED, STARTS, disguised, raw, rows, scalar, slab, table_sizes
 
 info_keys = st.text(min_size=1).filter(lambda key: not key.startswith("storehouse_"))
@@ -174,7 +174,7 @@ def test_files_as_people_save_them(paired, tmp_path, name, change):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "LARGEST_UNPACKED", 1000)
+    monkeypatch.setattr(packing, "LARGEST_UNPACKED", 1000)
     (tmp_path / "big.extxyz.gz").write_bytes(gzip.compress(STARTS.read_bytes()))
     assert "more than the limit" in str(store.ingest_structures("big.extxyz.gz", stage="initial"))
 

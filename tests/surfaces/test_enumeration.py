@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storehouse import InputError
-from storehouse.geometry.matching import Sheet
+from storehouse.geometry.matching import Sheet, slab_sheets
 from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch
 from storehouse.surfaces.bulks import Alloy, alloys_of
@@ -21,7 +21,6 @@ from storehouse.surfaces.lattices import (
     prototype_bulk,
 )
 from storehouse.surfaces.site_search import find_sites
-from storehouse.surfaces.slabs import slab_sheet
 from tests.helpers import batch_of, disguised, laid_out, slab
 
 
@@ -106,7 +105,7 @@ def test_a_slab_gives_back_its_lattice(name, a, ratio):
 def test_other_orders_and_crystals_give_no_lattice():
     atoms = slab()
     atoms.numbers[:3] = 28
-    assert lattice_of_slab(slab_sheet(*laid_out(atoms), 0)) is None
+    assert lattice_of_slab(*slab_sheets(*laid_out(atoms), [0])) is None
     assert lattice_of_bulk(batch_of(bulk("Fe"))[0]) is None
     assert lattice_of_bulk(batch_of(bulk("Pt", a=3.9))[0])[1] == pytest.approx((3.9, 3.9))
 

@@ -1,0 +1,203 @@
+"""Store what Catalysis-Hub publishes, however it came: structures, rebuilt starts and reactions."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from storehouse.geometry.matching import slab_sheets
+from storehouse.geometry.structures import Structure
+from storehouse.hashing import content_key
+from storehouse.jobs.equations import lone_adsorbate
+from storehouse.jobs.intake import Arrival, lay_out, store_arrivals
+from storehouse.jobs.runner import Job
+from storehouse.progress import progress_bar
+from storehouse.records import Frame, Model
+from storehouse.sources.hub import CLEAN_SLAB, HubFile, Method, Reaction, Term
+from storehouse.store.models import StoredModel, add_model
+from storehouse.store.rows import Values, chunked
+from storehouse.store.sources import add_publication, add_reactions, add_source
+from storehouse.surfaces.placement import rebuild_starts
+from storehouse.surfaces.sites import occupied_sites
+from storehouse.surfaces.slabs import best_alignment
+
+PER_TRANSACTION = 4000  # rows' keys fall all over their indexes, so each commit rewrites much of those
+
+
+class Stored(NamedTuple):
+    id: int | None
+    key: str
+
+
+@dataclass(frozen=True)
+class _Use:
+    """A system under one method, as the first reaction that links it uses it."""
+
+    system: str
+    method: Method
+    term: Term
+    clean_slab: str | None = None
+    facet: str | None = None
+
+
+def add_hub_method(connection: Connection, job: Job, method: Method) -> StoredModel:
+    return add_model(connection, Model("method", method._asdict()), method.name, job.id)
+
+
+class HubLoader:
+    """`stored` names the systems that the caller has stored itself."""
+
+    def __init__(self, job: Job, hub: HubFile, stored: dict[tuple[str | None, Method], Stored] | None = None) -> None:
+        self.job, self.hub, self.stored = job, hub, stored or {}
+        self.uses = [use for use in _uses(hub) if (use.system, use.method) not in self.stored]
+        with job.database.writing() as connection:
+            self.publications = {p.name: add_publication(connection, p, job.id) for p in hub.publications}
+            self.source_id = add_source(connection, hub.source, job.id, self.publications[hub.publications[0].name])
+            self.methods = {
+                method: add_hub_method(connection, job, method)
+                for method in dict.fromkeys([r.method for r in hub.reactions] + [use.method for use in self.uses])
+            }
+
+    def load(self) -> list[str]:
+        """Returns the key of each reaction."""
+        job, name = self.job, self.hub.publications[0].name
+        for skip in self.hub.skipped:
+            job.report.fail(skip)
+        with progress_bar(f"Ingesting {name}", len(self.uses), " structures", job.progress) as bar:
+            for uses in chunked(self.uses, PER_TRANSACTION):
+                arrivals = self._arrivals(uses)
+                with job.database.writing() as connection:
+                    store_arrivals(connection, job, [arrival.start for arrival in arrivals if arrival.start])
+                    store_arrivals(connection, job, arrivals)
+                for use, arrival in zip(uses, arrivals, strict=True):
+                    self.stored[use.system, use.method] = Stored(arrival.id, arrival.key)
+                bar.update(len(uses))
+        keys = []
+        for chunk in chunked(self.hub.reactions, PER_TRANSACTION):
+            rows = [self._reaction_rows(reaction) for reaction in chunk]
+            with job.database.writing() as connection:
+                added = add_reactions(connection, rows)
+            job.report.added["reactions"] += added
+            job.report.known["reactions"] += len(rows) - added
+            keys += [row["key"] for row, _ in rows]
+            if unchecked := sum(not row["recomputes"] for row, _ in rows):
+                note = "published energies do not follow from their linked structures (see `recomputes`)"
+                job.report.notes[note] += unchecked
+        return keys
+
+    def _arrivals(self, uses: Sequence[_Use]) -> list[Arrival]:
+        systems, species, pairs = self.hub.systems, {}, {}
+        for index, use in enumerate(uses):
+            own, clean, named = systems[use.system].structure, systems.get(use.clean_slab or ""), use.term.species
+            if use.term.name == CLEAN_SLAB:
+                species[index] = Counter[str]()
+            elif named and clean and (adsorbed := _adsorbed(own, clean.structure, named)):
+                species[index], pairs[index] = adsorbed, (own, clean.structure, adsorbed)
+        rebuilt = dict(zip(pairs, _rebuilt(list(pairs.values())), strict=True))
+
+        arrivals = []
+        for index, use in enumerate(uses):
+            frame, start, atoms = systems[use.system], None, species.get(index)
+            geometry = rebuilt.get(index, "no linked clean slab has their slab's atoms")
+            if isinstance(geometry, Structure):
+                first = Frame(geometry, constraints=frame.constraints, arrays=frame.arrays, index=frame.index)
+                start = Arrival(first, "initial", self.source_id, origin="rebuilt", species=atoms, facet=use.facet)
+            elif use.term.species:
+                self.job.report.notes[f"adsorbate structures got no start: {geometry}"] += 1
+            known = {"start": start, "species": atoms, "facet": use.facet, "is_on_path": use.term.is_on_path}
+            arrivals.append(Arrival(frame, "relaxed", self.source_id, self.methods[use.method], **known))  # type: ignore[arg-type]
+        return arrivals
+
+    def _reaction_rows(self, reaction: Reaction) -> tuple[Values, list[Values]]:
+        method = self.methods[reaction.method]
+        linked = [self.stored.get((term.system, reaction.method)) for term in reaction.terms]
+        product = self.stored.get((reaction.product, reaction.method))
+        clean = self.hub.systems.get(reaction.system_named(CLEAN_SLAB) or "")
+        adsorbate = lone_adsorbate(reaction.equation)
+        published = {
+            name: getattr(reaction, name)
+            for name in ("surface", "facet", "equation", "site", "energy", "activation_energy")
+        }
+        row = published | {
+            "key": content_key(
+                method.key, reaction.label, published, sorted(arrival.key for arrival in linked if arrival)
+            ),
+            "publication_id": self.publications[reaction.method.publication],
+            "model_id": method.id,
+            "alloy": clean.structure.reduced_formula if clean and adsorbate else None,
+            "adsorbate": adsorbate if clean else None,
+            "recomputes": self.hub.recomputes(reaction),
+            "product_id": product.id if product else None,
+            "source_id": self.source_id,
+            "job_id": self.job.id,
+        }
+        terms = [
+            {
+                "name": term.name,
+                "coefficient": term.coefficient,
+                "correction": term.correction,
+                "structure_id": arrival and arrival.id,
+            }
+            for term, arrival in zip(reaction.terms, linked, strict=True)
+        ]
+        return row, terms
+
+
+def _uses(hub: HubFile) -> list[_Use]:
+    """Every system, clean slabs first so that each slab is known by its clean geometry."""
+    uses: dict[tuple[str, Method], _Use] = {}
+    for reaction in hub.reactions:
+        indices = re.match(r"\d{3,4}(?!\d)", reaction.facet or "")
+        for term in reaction.terms:
+            if term.system in hub.systems and (key := (term.system, reaction.method)) not in uses:
+                uses[key] = _Use(*key, term, reaction.system_named(CLEAN_SLAB), indices and indices[0])
+    # A system that no reaction links has no stated method. It shares the file's if there is just one.
+    methods = {reaction.method for reaction in hub.reactions}
+    method = methods.pop() if len(methods) == 1 else Method(hub.publications[0].name)
+    linked = {system for system, _ in uses}
+    unlinked = [
+        _Use(name, hub.methods.get(name, method), Term("", 0, name)) for name in hub.systems if name not in linked
+    ]
+    return sorted([*uses.values(), *unlinked], key=lambda use: use.term.name != CLEAN_SLAB)
+
+
+def _adsorbed(structure: Structure, clean: Structure, species: Counter[str]) -> Counter[str] | None:
+    """What `structure` has beyond its clean slab, if that is a whole number of `species`."""
+    extra = structure.composition
+    extra.subtract(clean.composition)
+    copies = extra.total() // species.total()
+    whole = {symbol: copies * count for symbol, count in species.items()}
+    return Counter(whole) if copies > 0 and whole == {symbol: n for symbol, n in extra.items() if n} else None
+
+
+def _rebuilt(pairs: Sequence[tuple[Structure, Structure, Counter[str]]]) -> list[Structure | str]:
+    """For each relaxed structure, its clean slab and its adsorbate's atoms: the start, or why there is none."""
+    if not pairs:
+        return []
+    cleans = list(dict.fromkeys(clean for _, clean, _ in pairs))
+    clean_batch, clean_layout = lay_out(cleans, [Counter()] * len(cleans))
+    slabs = np.flatnonzero(clean_layout.is_slab).tolist()
+    clean_sheets = dict(zip((cleans[i] for i in slabs), slab_sheets(clean_batch, clean_layout, slabs), strict=True))
+    batch, layout = lay_out([relaxed for relaxed, _, _ in pairs], [species for _, _, species in pairs])
+    usable = [index for index in np.flatnonzero(layout.is_slab).tolist() if pairs[index][1] in clean_sheets]
+
+    starts: list[Structure | str] = ["they are not slabs with vacuum"] * len(pairs)
+    occupancies, found = occupied_sites(batch, layout), {}
+    for index, sheet in zip(usable, slab_sheets(batch, layout, usable), strict=True):
+        alignment, occupancy = best_alignment(clean_sheets[pairs[index][1]], sheet), occupancies[index]
+        if alignment is None:
+            starts[index] = "their slab is not arranged like the linked clean slab"
+        elif occupancy is None:
+            starts[index] = "the adsorbate is too far from the slab to have a site"
+        else:
+            found[index] = occupancy, alignment.misfit
+    if found:
+        chosen, (sites, misfits) = np.array(list(found)), zip(*found.values(), strict=True)
+        built = rebuild_starts(batch.take(chosen), layout.take(batch, chosen), sites, np.concatenate(misfits))
+        for index, start in zip(found, built, strict=True):
+            starts[index] = start
+    return starts
