@@ -13,7 +13,16 @@ os.environ.update(
 
 missed = False
 print("| Measure | Result | Target |\n|---|---|---|")
-for name in sys.argv[1:] or ("accuracy", "transfer", "generation", "training", "screening"):
+for name in sys.argv[1:] or (
+    "accuracy",
+    "transfer",
+    "generation",
+    "training",
+    "screening",
+    "ingestion",
+    "search",
+    "clusters",
+):
     with tempfile.TemporaryDirectory() as scratch:
         for result in importlib.import_module(f"benchmarks.{name}").run(Path(scratch)):
             verdict = "" if result.met is None else (": met" if result.met else ": **missed**")

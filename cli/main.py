@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from storehouse.cli.clusters import clusters, evolve, rerank
 from storehouse.cli.ingest import ingest
 from storehouse.cli.models import generate, models, train
 from storehouse.cli.options import store_option
@@ -49,6 +50,8 @@ for command in (
     generate,
     score,
     screen,
+    evolve,
+    rerank,
     query,
     export,
     status,
@@ -57,3 +60,4 @@ for command in (
     demo,
 ):
     main.add_command(command)
+ingest.add_command(clusters)

@@ -1,12 +1,14 @@
 """Names that the schema, the API and the commands share."""
 
 STAGES = ("initial", "generated", "relaxed", "sampled")
-KINDS = ("adsorbate", "slab", "molecule", "wire", "bulk", "path")
+KINDS = ("adsorbate", "slab", "cluster", "molecule", "wire", "bulk", "path")
 ORIGINS = ("ingested", "rebuilt", "enumerated", "computed")
+OUTCOMES = ("new", "rediscovered", "collision", "fragmented", "unphysical", "unrelaxed", "failed")
 JOB_STATES = ("running", "finished", "interrupted", "failed", "killed")
 
 DEFAULT_STORE = "storehouse.db"
 DEFAULT_PUBLICATION = "MamunHighT2019"
 SHIPPED = "shipped"
 SITES = "sites"
+PLAIN_POTENTIALS = ("lj", "gupta", "emt", "chgnet")  # named without a colon
 DEFAULT_VALIDATION = 0.15

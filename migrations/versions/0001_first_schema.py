@@ -175,7 +175,7 @@ def upgrade() -> None:
             "(task_id IS NOT NULL) = (origin = 'computed')", name=op.f("ck_structures_computed_by_task")
         ),
         sa.CheckConstraint(
-            "kind IN ('adsorbate', 'slab', 'molecule', 'wire', 'bulk', 'path')", name=op.f("ck_structures_kind")
+            "kind IN ('adsorbate', 'slab', 'cluster', 'molecule', 'wire', 'bulk', 'path')", name=op.f("ck_structures_kind")
         ),
         sa.CheckConstraint(
             "origin IN ('ingested', 'rebuilt', 'enumerated', 'computed')", name=op.f("ck_structures_origin")

@@ -1,11 +1,12 @@
 """`Store`: every command as a method. Each imports what it needs, so that light commands start fast."""
 
+from storehouse.api.clusters import ClusterMethods
 from storehouse.api.data import DataMethods
 from storehouse.api.reading import ReadingMethods
 from storehouse.api.screening import ScreeningMethods
 
 
-class Store(DataMethods, ScreeningMethods, ReadingMethods):
+class Store(DataMethods, ScreeningMethods, ClusterMethods, ReadingMethods):
     """A store at `location`, or at `STOREHOUSE_DB`, or `storehouse.db` here.
 
     Methods that add data create it; those that only read refuse a missing one. It holds no open file

@@ -22,6 +22,8 @@ class Prediction(NamedTuple):
 class EnergyModel(ABC):
     """A back end gives `settings` that identify it by content, and implements `_predict`."""
 
+    force_tolerance = 5e-3  # eV/Å to which a cluster is relaxed; networks compute in single precision
+
     def __init__(self, settings: dict[str, Any], kind: str, elements: Iterable[str] | None, device: str) -> None:
         self.identity = Model("potential", settings | {"energy": kind})
         self.kind = kind
@@ -31,7 +33,7 @@ class EnergyModel(ABC):
         self.atoms_per_pass = 32 if device == "cpu" else 512
 
     def evaluate(self, batch: Batch) -> Prediction:
-        self._refuse_unknown_elements(batch)
+        self.refuse_unsuitable(batch)
         energies, forces = np.empty(len(batch)), np.empty((len(batch.numbers), 3))
         for structures in _passes(batch, self.atoms_per_pass):
             energies[structures], forces[batch.atoms_of(structures)] = self._predict(batch.take(structures))
@@ -40,7 +42,7 @@ class EnergyModel(ABC):
     @abstractmethod
     def _predict(self, batch: Batch) -> Prediction: ...
 
-    def _refuse_unknown_elements(self, batch: Batch) -> None:
+    def refuse_unsuitable(self, batch: Batch) -> None:
         if self.elements is None:
             return
         if unknown := {chemical_symbols[number] for number in np.unique(batch.numbers)} - self.elements:

@@ -1,135 +1,82 @@
-"""L-BFGS for many structures at once, at one force call a step: a trust radius replaces the line search."""
-
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+"""L-BFGS at one force call a step: a trust radius replaces the line search."""
 
 import numpy as np
 
-from storehouse.energy.interface import EnergyModel, Prediction
-from storehouse.geometry.structures import Batch
+from storehouse.energy.descent import MEMORY, Descent, Rule, add_scaled, assign, dot, keep_trial, longest, try_move
+from storehouse.energy.preconditioner import factorise, solve
+from storehouse.threads import compiled
 
-MEMORY = 30
-FIRST_STIFFNESS = 70.0  # eV/Å², until a step has measured one
-LONGEST_MOVE = 0.2  # Å, of one atom in one step
 # eV. Single precision, and forces that are not the energy's gradient, give small rises on the way down.
 TOLERATED_RISE = 0.01
 LEAST_CURVATURE = 0.2  # as a share of the curvature that the step assumed
+STALE = 0.6  # longest moves that an atom may go before the preconditioner is built anew
 
 
-class Secant(NamedTuple):
-    """What one step showed of the Hessian."""
+@compiled
+def learn(state: Descent, rule: Rule, energy: float, is_finite: bool) -> None:
+    """Judge the trial. One that went uphill is undone, but its curvature is kept."""
+    progress = state.progress[0]
+    length = progress.share * longest(state.direction, state.free)
+    if is_finite:
+        _remember(state)
+    if is_finite and energy <= progress.energy + TOLERATED_RISE:
+        keep_trial(state, energy)
+        progress.steps += 1
+        progress.radius = min(2 * progress.radius, rule.longest_move)
+    else:
+        progress.radius = length / 2
 
-    moves: np.ndarray  # (atoms, 3)
-    force_drops: np.ndarray  # (atoms, 3)
-    weights: np.ndarray  # (structures,) 1 / (move · drop), or 0 where the step showed nothing
+
+@compiled
+def _remember(state: Descent) -> None:
+    progress = state.progress[0]
+    slot = progress.remembered % MEMORY
+    move, drop = state.moves[slot], state.drops[slot]
+    assign(move, progress.share, state.direction)
+    for i in range(len(drop)):
+        drop[i] = (state.forces[i] - state.trial_forces[i]) * state.free[i]
+    # Powell's damping keeps the Hessian positive where the surface is flat or concave.
+    found, expected = dot(move, drop), progress.share * dot(move, state.forces)
+    if found < LEAST_CURVATURE * expected:
+        blend = (LEAST_CURVATURE * expected - found) / (expected - found)
+        for i in range(len(drop)):
+            drop[i] += blend * (progress.share * state.forces[i] * state.free[i] - drop[i])
+    curvature = dot(move, drop)
+    state.weights[0, slot] = 1 / curvature if curvature > 1e-100 else 0.0
+    progress.remembered += 1
+    if curvature > 1e-100:
+        assign(state.scratch, 1.0, drop)
+        solve(state.factor, state.scratch)
+        progress.compliance = curvature / dot(drop, state.scratch)
+    progress.log_compliances += np.log(progress.compliance)
 
 
-@dataclass(frozen=True, eq=False)
-class State:
-    batch: Batch  # at the last accepted positions, to which `energies` and `forces` belong
-    energies: np.ndarray  # (structures,)
-    forces: np.ndarray  # (atoms, 3)
-    steps: np.ndarray  # (structures,) accepted so far
-    radii: np.ndarray  # (structures,) the longest move allowed next
-    compliances: np.ndarray  # (structures,) the inverse Hessian along unexplored directions, in Å²/eV
-    history: tuple[Secant, ...]  # oldest first
+@compiled
+def propose(state: Descent, rule: Rule) -> None:
+    """The two-loop recursion."""
+    progress, direction, weights = state.progress[0], state.direction, state.weights
+    if len(state.factor):
+        add_scaled(state.factored_at, -1.0, state.positions)
+        if progress.calls == 1 or longest(state.factored_at, state.free) > STALE * rule.longest_move:
+            factorise(state.positions, state.radii, state.factor)
+            state.factored_at[:] = 0
+        add_scaled(state.factored_at, 1.0, state.positions)
 
-    def take(self, structures: np.ndarray) -> Self:
-        atoms = self.batch.atoms_of(structures)
-        return type(self)(
-            self.batch.take(structures),
-            self.energies[structures],
-            self.forces[atoms],
-            self.steps[structures],
-            self.radii[structures],
-            self.compliances[structures],
-            tuple(Secant(s.moves[atoms], s.force_drops[atoms], s.weights[structures]) for s in self.history),
+    for i in range(len(direction)):
+        direction[i] = state.forces[i] * state.free[i]
+    oldest = max(0, progress.remembered - MEMORY)
+    for number in range(progress.remembered - 1, oldest - 1, -1):
+        slot = number % MEMORY
+        weights[1, slot] = weights[0, slot] * dot(state.moves[slot], direction)
+        add_scaled(direction, -weights[1, slot], state.drops[slot])
+    solve(state.factor, direction)
+    for i in range(len(direction)):
+        direction[i] *= progress.compliance * state.free[i]
+    for number in range(oldest, progress.remembered):
+        slot = number % MEMORY
+        add_scaled(
+            direction, weights[1, slot] - weights[0, slot] * dot(state.drops[slot], direction), state.moves[slot]
         )
 
-
-def init(model: EnergyModel, batch: Batch) -> State:
-    count = len(batch)
-    return State(
-        batch,
-        *model.evaluate(batch),
-        steps=np.zeros(count, dtype=int),
-        radii=np.full(count, LONGEST_MOVE),
-        compliances=np.full(count, 1 / FIRST_STIFFNESS),
-        history=(),
-    )
-
-
-def step(model: EnergyModel, state: State) -> State:
-    """Try one move in every structure. One that goes uphill is undone, but its curvature is kept."""
-    batch = state.batch
-    forces = on_free_atoms(batch, state.forces)
-    direction = _newton_direction(state, forces)
-    length = longest(batch, direction)
-    shares = np.minimum(1, state.radii / length)
-    moves = _scaled(batch, shares, direction)
-    # Adding a zero would turn a fixed -0.0 into 0.0.
-    positions = np.where(batch.fixed[:, None], batch.positions, batch.positions + moves)
-    trial = model.evaluate(batch.moved_to(positions))
-
-    finite = is_finite(batch, trial)
-    accepted = finite & (trial.energies <= state.energies + TOLERATED_RISE)
-    drops = np.where(finite[batch.owners, None], forces - on_free_atoms(batch, trial.forces), 0)
-    secant = _damped_secant(batch, moves, drops, _scaled(batch, shares, forces), finite)
-    measured = _ratio(np.ones(len(batch)), secant.weights * _dot(batch, secant.force_drops, secant.force_drops))
-    moved = accepted[batch.owners, None]
-    return State(
-        batch.moved_to(np.where(moved, positions, batch.positions)),
-        np.where(accepted, trial.energies, state.energies),
-        np.where(moved, trial.forces, state.forces),
-        steps=state.steps + accepted,
-        radii=np.where(accepted, np.minimum(2 * state.radii, LONGEST_MOVE), shares * length / 2),
-        compliances=np.where(measured > 0, measured, state.compliances),
-        history=(*state.history, secant)[-MEMORY:],
-    )
-
-
-def _newton_direction(state: State, forces: np.ndarray) -> np.ndarray:
-    """The two-loop recursion."""
-    batch, direction, projections = state.batch, forces.copy(), []
-    for moves, drops, weights in reversed(state.history):
-        projections.append(weights * _dot(batch, moves, direction))
-        direction -= _scaled(batch, projections[-1], drops)
-    direction = _scaled(batch, state.compliances, direction)
-    for moves, drops, weights in state.history:
-        direction += _scaled(batch, projections.pop() - weights * _dot(batch, drops, direction), moves)
-    return direction
-
-
-def _damped_secant(
-    batch: Batch, moves: np.ndarray, drops: np.ndarray, expected_drops: np.ndarray, usable: np.ndarray
-) -> Secant:
-    """Powell's damping keeps the Hessian positive where the surface is flat or concave."""
-    found, expected = _dot(batch, moves, drops), _dot(batch, moves, expected_drops)
-    blend = _ratio(np.maximum(LEAST_CURVATURE * expected - found, 0), expected - found)
-    drops = drops + _scaled(batch, blend, expected_drops - drops)
-    return Secant(moves, drops, _ratio(usable.astype(float), _dot(batch, moves, drops)))
-
-
-def on_free_atoms(batch: Batch, forces: np.ndarray) -> np.ndarray:
-    return np.where(batch.fixed[:, None], 0, forces)
-
-
-def longest(batch: Batch, vectors: np.ndarray) -> np.ndarray:
-    return batch.max(np.linalg.norm(vectors, axis=1))
-
-
-def is_finite(batch: Batch, prediction: Prediction) -> np.ndarray:
-    return np.isfinite(prediction.energies) & np.isfinite(longest(batch, prediction.forces))
-
-
-def _dot(batch: Batch, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.add.reduceat((first * second).ravel(), 3 * batch.offsets[:-1])
-
-
-def _scaled(batch: Batch, factors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return factors[batch.owners, None] * vectors
-
-
-def _ratio(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
-    """Zero where the denominator is not positive."""
-    return np.divide(numerators, denominators, out=np.zeros(len(numerators)), where=denominators > 1e-100)
+    progress.share = np.minimum(1.0, progress.radius / longest(direction, state.free))
+    try_move(state, progress.share)

@@ -5,8 +5,9 @@ from importlib.util import find_spec
 from storehouse.energy.interface import KINDS, EnergyModel
 from storehouse.energy.outside import chatter_to_stderr
 from storehouse.errors import InputError
+from storehouse.vocabulary import PLAIN_POTENTIALS
 
-NAMES = "emt, chgnet, mace:NAME_OR_PATH[@HEAD], uma:NAME_OR_PATH[@TASK] or ase:module:factory"
+NAMES = "lj, gupta, emt, chgnet, mace:NAME_OR_PATH[@HEAD], uma:NAME_OR_PATH[@TASK] or ase:module:factory"
 
 _LIBRARIES = {"chgnet": "chgnet", "mace": "mace", "uma": "fairchem"}  # by extra
 _RIVALS = {"mace": "uma", "uma": "mace"}  # they need different versions of e3nn
@@ -15,7 +16,7 @@ _RIVALS = {"mace": "uma", "uma": "mace"}  # they need different versions of e3nn
 def load_energy_model(name: str, device: str = "cpu", kind: str = "total") -> EnergyModel:
     """`kind="adsorption"` declares that the model gives adsorption energies, not total ones."""
     backend, _, argument = name.partition(":")
-    is_fixed = name in ("emt", "chgnet")
+    is_fixed = name in PLAIN_POTENTIALS
     if not is_fixed and not (backend in ("mace", "uma", "ase") and argument):
         raise InputError(f"{name!r} is not an energy model. Use {NAMES}.")
     if kind not in KINDS:
@@ -29,6 +30,10 @@ def load_energy_model(name: str, device: str = "cpu", kind: str = "total") -> En
 
 
 def _load(backend: str, argument: str, device: str, kind: str) -> EnergyModel:
+    if backend in ("lj", "gupta"):
+        from storehouse.energy.kernels import Gupta, LennardJones
+
+        return LennardJones() if backend == "lj" else Gupta()
     if backend == "chgnet":
         from storehouse.energy.chgnet import CHGNetModel
 

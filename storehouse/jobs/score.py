@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from storehouse.energy.interface import EnergyModel
-from storehouse.energy.loading import NAMES, load_energy_model
+from storehouse.energy.loading import NAMES
 from storehouse.errors import InputError
 from storehouse.jobs.catalogue import NamedModel, look_up
+from storehouse.jobs.potentials import load_potential, named
 from storehouse.jobs.runner import begin_task, run_pending, running
 from storehouse.jobs.site_scoring import SiteScorer
 from storehouse.jobs.total_scoring import TotalScorer
-from storehouse.models.loading import pick_device
 from storehouse.models.site_ensemble import SiteEnsemble
 from storehouse.records import Report
 from storehouse.store import energies
 from storehouse.store.database import Database
-from storehouse.store.models import find_model, names_of_kind
-from storehouse.vocabulary import SITES
+from storehouse.store.models import names_of_kind
+from storehouse.vocabulary import PLAIN_POTENTIALS, SITES
 
 
 def choose_energy_model(
@@ -29,17 +29,12 @@ def choose_energy_model(
         if gives_adsorption:
             raise InputError("--gives-adsorption-energies describes a mace:, uma: or ase: model.")
         return found, None
-    if name not in ("emt", "chgnet") and ":" not in name:
+    if name not in PLAIN_POTENTIALS and ":" not in name:
         with database.reading() as connection:
             stored = [SITES, *names_of_kind(connection, "sites"), *names_of_kind(connection, "method")]
         raise InputError(f"There is no energy model named {name!r}. Use {', '.join(stored)}, {NAMES}.")
-    potential = load_energy_model(name, str(pick_device(device)), "adsorption" if gives_adsorption else "total")
-    with database.reading() as connection:
-        known = find_model(connection, name)
-    # The same words can come to mean other weights, such as a file that was retrained.
-    if known and known.key != potential.identity.key:
-        name = f"{name}#{potential.identity.key[:8]}"
-    return NamedModel(name, potential.identity), potential
+    potential = load_potential(name, device, "adsorption" if gives_adsorption else "total")
+    return named(database, name, potential), potential
 
 
 def score(

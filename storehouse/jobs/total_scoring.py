@@ -9,6 +9,7 @@ import numpy as np
 from ase.build import molecule
 from sqlalchemy import Row
 
+from storehouse.energy.descent import Rule
 from storehouse.energy.interface import EnergyModel
 from storehouse.energy.references import gas_terms
 from storehouse.energy.relax import relax
@@ -35,7 +36,7 @@ from storehouse.store.structures import (
 from storehouse.store.work import Task
 from storehouse.surfaces.bulks import parse_formula
 
-REFERENCE_FORCE, REFERENCE_STEPS = 0.02, 300  # eV/Å
+REFERENCE_RULE = Rule(fmax=0.02)
 
 
 @dataclass
@@ -133,11 +134,11 @@ class TotalScorer:
 
     def _relax(self, potential: EnergyModel, new: NewStructure) -> Total:
         starts = Batch.of([new.frame.structure])
-        result = relax(potential, starts, REFERENCE_FORCE, REFERENCE_STEPS)
+        result = relax(potential, starts, REFERENCE_RULE)
         if not np.isfinite(result.energies[0]):
             raise InputError(f"{self.name} gave an energy that is not finite")
         ends, converged = starts.moved_to(result.positions), bool(result.converged[0])
-        rule = f"forces under {REFERENCE_FORCE} eV/Å within {REFERENCE_STEPS} steps"
+        rule = str(REFERENCE_RULE)
         verdicts = check_structures(ends, find_layout(ends, np.zeros(len(ends.numbers), dtype=bool)), starts)[0]
         new.verdicts = verdicts + [Verdict("unrelaxed", f"it did not reach {rule}")] * (not converged)
         new.frame = Frame(ends[0], energy=float(result.energies[0]), forces=result.forces)

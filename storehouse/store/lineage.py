@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table, select
+from sqlalchemy import Connection, Row, Table, func, select
 
 from storehouse.errors import InputError
-from storehouse.store import tables
+from storehouse.store import cluster_tables, tables
 from storehouse.store.models import model_name
 
 MOST_LISTED = 12  # a gas molecule can be in thousands of reactions
@@ -91,6 +91,7 @@ class _Tracer:
         for relaxation in self._rows(tables.relaxations, structure_id=row.id):
             outcome = "reached" if relaxation.converged else "did not reach"
             node.add(f"relaxation: {outcome} {relaxation.rule}, in {relaxation.force_calls} force calls")
+        node.children += self._search(row)
         node.children += map(self._energy, self._rows(tables.energies, structure_id=row.id))
         for verdict in self._rows(tables.verdicts, structure_id=row.id):
             node.add(f"flagged as {verdict.check_name}: {verdict.reason}")
@@ -99,6 +100,23 @@ class _Tracer:
             node.add(f"failed under {model} in job {failure.job_id}: {failure.reason}")
         node.children += self._reactions(row.id)
         return node
+
+    def _search(self, row: Row[Any]) -> Iterator[Lineage]:
+        for member in self._rows(cluster_tables.minimum_structures, structure_id=row.id):
+            yield Lineage(f"minimum {member.minimum_id}: {member.shape}")
+        individuals = cluster_tables.individuals
+        for first in self._rows(individuals, limit=1, structure_id=row.id):
+            times = self.connection.scalar(select(func.count()).where(individuals.c.structure_id == row.id)) or 0
+            node = Lineage(f"found by evolution {first.evolution_id}; reached {times:,} time{'s' * (times > 1)} in all")
+            line = [first]
+            while line[-1].parent is not None and len(line) < MOST_LISTED:
+                line += self._rows(individuals, evolution_id=first.evolution_id, number=line[-1].parent)
+            for each in line:
+                parents = [f"individual {n}" for n in (each.parent, each.second_parent) if n is not None]
+                origin = " and ".join([*parents, *[f"structure {each.founder_id}"] * bool(each.founder_id)])
+                made = each.operator + f" from {origin}" * bool(origin)
+                node.add(f"individual {each.number}, generation {each.generation}: {made}, to {each.energy:.4f} eV")
+            yield node
 
     def _energy(self, energy: Row[Any]) -> Lineage:
         spread = "" if energy.uncertainty is None else f" ± {energy.uncertainty:.2f}"

@@ -9,7 +9,7 @@ from storehouse.errors import InputError
 from storehouse.records import Model
 from storehouse.store import tables
 from storehouse.store.rows import Values, append, find_or_insert
-from storehouse.vocabulary import SHIPPED, SITES
+from storehouse.vocabulary import PLAIN_POTENTIALS, SHIPPED, SITES
 
 _models, _names, _checkpoints = tables.models, tables.model_names, tables.checkpoints
 
@@ -47,7 +47,7 @@ def checked_name(name: str) -> str:
     name = name.strip()
     if not name or not name.isprintable():
         raise InputError("A name cannot be empty or hold control characters.")
-    if name in (SHIPPED, SITES, "emt", "chgnet") or name.startswith(("mace:", "uma:", "ase:")):
+    if name in (SHIPPED, SITES, *PLAIN_POTENTIALS) or name.startswith(("mace:", "uma:", "ase:")):
         raise InputError(f"The name {name!r} is kept for a model that comes with storehouse.")
     return name
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, Table, func, select
 
-from storehouse.store import tables, work
+from storehouse.store import cluster_tables, tables, work
 from storehouse.store.jobs import has_died
 from storehouse.store.models import model_name
 from storehouse.vocabulary import SHIPPED, STAGES
@@ -21,6 +21,8 @@ def read_status(connection: Connection, shipped_key: str) -> dict[str, int]:
     counts |= {
         table.name: rows(table) for table in (tables.slabs, tables.sites, tables.energies, tables.models, tables.jobs)
     }
+
+    counts |= {table.name: rows(table) for table in (cluster_tables.evolutions, cluster_tables.minima)}
 
     running = connection.execute(select(tables.jobs).where(tables.jobs.c.state == "running")).all()
     counts["running jobs"] = sum(not has_died(job) for job in running)

@@ -8,6 +8,7 @@ from ase import Atoms
 from ase.build import molecule
 from numpy.testing import assert_allclose
 
+from storehouse.energy.descent import Rule
 from storehouse.energy.loading import load_energy_model
 from storehouse.energy.relax import relax
 from storehouse.errors import InputError
@@ -141,7 +142,7 @@ def test_an_unknown_element_is_named(model):
 
 def test_the_relaxer_takes_it_downhill(model):
     batch = batch_of(hydroxyl(), rattled(molecule("H2O")))
-    result = relax(model, batch, fmax=1e-3, max_steps=4)
+    result = relax(model, batch, Rule(fmax=1e-3, max_steps=4))
     assert (result.energies < model.evaluate(batch).energies - NOISE).all()
     assert_same(model.evaluate(batch.moved_to(result.positions)), (result.energies, result.forces))
 

@@ -7,6 +7,7 @@ from ase.cluster import Icosahedron
 from ase.constraints import FixAtoms
 from ase.optimize import LBFGS
 
+from storehouse.energy.descent import Rule
 from storehouse.energy.interface import EnergyModel, Prediction
 from storehouse.energy.loading import load_energy_model
 from storehouse.energy.relax import relax
@@ -57,7 +58,7 @@ def assert_consistent(batch, result):
 
 def test_it_finds_the_minima_of_ase():
     energies, positions, _ = zip(*(relaxed_by_ase(atoms, 1e-3) for atoms in starts()), strict=True)
-    result = relax(MODEL, batch_of(*starts()), fmax=1e-3)
+    result = relax(MODEL, batch_of(*starts()), Rule(fmax=1e-3))
     assert result.converged.all()
     assert result.energies == pytest.approx(energies, abs=1e-4)
     assert result.positions == pytest.approx(np.concatenate(positions), abs=0.02)
@@ -102,7 +103,7 @@ def test_fixed_atoms_keep_their_bits_and_their_forces_do_not_count():
 @pytest.mark.parametrize("max_steps", [0, 1, 2, 3])
 def test_a_relaxation_that_is_cut_short_says_so_and_stays_consistent(max_steps):
     batch = batch_of(rattled(slab("CO"), 0.2), Atoms("H2", [(0, 0, 0), (0, 0, 0.5)]), molecule("N2"))
-    result = relax(MODEL, batch, fmax=1e-6, max_steps=max_steps)
+    result = relax(MODEL, batch, Rule(fmax=1e-6, max_steps=max_steps))
     assert not result.converged.any()
     assert (result.force_calls == max_steps + 1).all()
     assert_consistent(batch, result)
@@ -128,7 +129,7 @@ def test_it_backs_away_from_where_the_model_breaks_down(beyond):
         return (energies + beyond, forces * beyond) if is_beyond else (energies, forces)
 
     batch = batch_of(Atoms("Pt2", [(0, 0, 0), (0.1, 0.1, 3.0)]))
-    bond = np.ptp(relax(MODEL, batch, fmax=1e-4).positions[:, 2])
+    bond = np.ptp(relax(MODEL, batch, Rule(fmax=1e-4)).positions[:, 2])
     result = relax(Altered(walled), batch)
     assert result.converged[0]
     assert result.steps[0] < result.force_calls[0] - 1
@@ -161,10 +162,10 @@ def test_it_gives_up_early_when_every_move_fails():
 def test_noise_in_the_energy_does_not_stall_it():
     rng = np.random.default_rng(0)
     noisy = Altered(lambda batch, energies, forces: (energies + rng.normal(0, 1e-3, len(batch)), forces))
-    assert relax(noisy, batch_of(*starts()[:3]), fmax=1e-3).converged.all()
+    assert relax(noisy, batch_of(*starts()[:3]), Rule(fmax=1e-3)).converged.all()
 
 
 @pytest.mark.parametrize("limits", [{"fmax": 0}, {"fmax": np.nan}, {"max_steps": -1}])
 def test_impossible_limits_are_refused(limits):
     with pytest.raises(InputError, match="fmax must be positive"):
-        relax(MODEL, batch_of(molecule("N2")), **limits)
+        relax(MODEL, batch_of(molecule("N2")), Rule(**limits))

@@ -1,0 +1,1 @@
+"""The search for a cluster's low-energy structures. It knows nothing of the store."""

@@ -1,0 +1,147 @@
+"""Find or insert a minimum: a window on energy and on the atoms' distances from the centre, then a superposition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from storehouse.evolver.search import Outcome
+from storehouse.geometry.clusters import Survey, System, isolated, survey
+from storehouse.geometry.structures import Structure
+from storehouse.geometry.superposition import ALIKE, SAME, SAME_ENERGY, Outline, misfit, outline_of, shortlist
+from storehouse.hashing import content_key
+from storehouse.jobs.runner import Job
+from storehouse.records import Frame
+from storehouse.store import minima, tables
+from storehouse.store.codec import decode_structure, structure_key
+from storehouse.store.models import StoredModel
+from storehouse.store.rows import append
+from storehouse.store.structures import NewStructure, add_structures, add_total_energies
+from storehouse.store.work import Task
+
+MOST_COMPARED = 64  # the nearest by their radii
+
+
+@dataclass(frozen=True, eq=False)
+class Find:
+    """A cluster on its way into the store."""
+
+    new: NewStructure
+    cluster: Structure  # in one piece, without a cell
+    survey: Survey
+    relaxation: tuple[bool, int, str] | None = None  # whether it converged, its force calls, and the rule
+    came_from: str | None = None  # the key of its parent's minimum
+
+    @classmethod
+    def relaxed(
+        cls, outcome: Outcome, rule: str, model: StoredModel, task: Task, came_from: str | None = None
+    ) -> "Find":
+        frame = Frame(outcome.structure, energy=outcome.energy, forces=outcome.forces)
+        key = structure_key(outcome.structure, task.key, came_from)
+        new = NewStructure(key, frame, "relaxed", "computed", "cluster", verdicts=outcome.verdicts)
+        new.model_id, new.task_id = model.id, task.id
+        return cls(new, outcome.structure, outcome.survey, (outcome.converged, outcome.force_calls, rule), came_from)
+
+
+class Place(NamedTuple):
+    structure_key: str
+    minimum_key: str | None  # none for a flagged structure
+
+
+class MinimumFinder:
+    """One system's stored minima. It keeps up with what other jobs add."""
+
+    def __init__(self, system: System, job: Job) -> None:
+        self.system, self.job = system, job
+        self._last_id = 0
+        self._places: list[Place] = []
+        self._points: list[np.ndarray] = []
+        self._rows_of: dict[str | None, list[int]] = {}  # by minimum
+        self._table = np.empty((64, 2 + len(system)))  # model, energy and radii
+
+    def store(
+        self, connection: Connection, finds: Sequence[Find], model: StoredModel | None, keep_repeats: bool
+    ) -> list[Place]:
+        """Without `keep_repeats`, a structure that the model has reached before gets the earlier one's place."""
+        self._catch_up(connection)
+        places, kept = [], []
+        for find in finds:
+            places.append(self._place(find, keep_repeats))
+            if places[-1].structure_key == find.new.key:
+                kept.append((find, places[-1].minimum_key))
+        ids = add_structures(connection, [find.new for find, _ in kept], self.job.id)
+        members, frames, relaxations = [], [], []
+        for structure_id, (find, minimum_key) in zip(ids, kept, strict=True):
+            if minimum_key:
+                members.append(minima.Member(structure_id, minimum_key, find.survey.shape))
+            if find.new.frame.energy is not None:
+                frames.append((structure_id, find.new.key, find.new.frame))
+            if find.relaxation:
+                names = ("structure_id", "converged", "force_calls", "rule")
+                relaxations.append(dict(zip(names, (structure_id, *find.relaxation), strict=True)))
+            self.job.report.flagged.update(verdict.check for verdict in find.new.verdicts)
+        minima.add_members(connection, self.system.name, members, self.job.id)
+        append(connection, tables.relaxations, relaxations)
+        if model:
+            add_total_energies(connection, frames, model, self.job.id)
+        self._last_id = max([self._last_id, *ids])
+        return places
+
+    def _catch_up(self, connection: Connection) -> None:
+        for row in minima.members_after(connection, self.system.name, self._last_id):
+            cluster = isolated(decode_structure(row))
+            outline = outline_of(self.system, cluster, survey(cluster.positions, self.system.radii(cluster.numbers)))
+            energy = row.energy if row.origin == "computed" else np.nan
+            self._remember(Place(row.key, row.minimum_key), outline, row.model_id or 0, energy)
+            self._last_id = row.id
+
+    def _place(self, find: Find, keep_repeats: bool) -> Place:
+        new = find.new
+        if new.verdicts:
+            return Place(new.key, None)
+        outline, model = outline_of(self.system, find.cluster, find.survey), new.model_id or 0
+        # A file's energies may come from anywhere, so they do not narrow the search.
+        energy = new.frame.energy if new.origin == "computed" and new.frame.energy is not None else np.nan
+        models, energies = self._table[: len(self._places), :2].T
+        twin = self._nearest(
+            outline, np.flatnonzero((models == model) & ~(np.abs(energies - energy) > SAME_ENERGY)), SAME
+        )
+        if twin and not keep_repeats:
+            return twin
+        if not twin and find.came_from:
+            twin = self._nearest(outline, np.array(self._rows_of[find.came_from]), ALIKE, model)
+        twin = twin or self._nearest(outline, np.flatnonzero(models != model), ALIKE, model)
+        self.job.report.added["minima"] += twin is None
+        place = Place(new.key, twin.minimum_key if twin else content_key("minimum", new.key))
+        self._remember(place, outline, model, energy)
+        return place
+
+    def _nearest(self, outline: Outline, rows: np.ndarray, tolerance: float, unclaimed_by: int = -1) -> Place | None:
+        """Two structures that one model tells apart are never the same minimum, hence `unclaimed_by`."""
+        if not len(rows):
+            return None
+        radii = self._table[:, 2:]
+        rows = shortlist(outline.radii, radii, rows, tolerance * outline.bond)
+        if len(rows) > 1:
+            rows = rows[np.argsort(((radii[rows] - outline.radii) ** 2).sum(axis=1))[:MOST_COMPARED]]
+        best = None
+        for row in rows.tolist():
+            place = self._places[row]
+            if all(self._table[other, 0] != unclaimed_by for other in self._rows_of[place.minimum_key]):
+                found = misfit(outline, self._points[row], tolerance)
+                if found < SAME / 4:
+                    return place
+                if found < np.inf:
+                    best, tolerance = place, found
+        return best
+
+    def _remember(self, place: Place, outline: Outline, model: int, energy: float) -> None:
+        row = len(self._places)
+        if row == len(self._table):
+            self._table = np.concatenate([self._table, self._table])
+        self._table[row, :2], self._table[row, 2:] = (model, energy), outline.radii
+        self._places.append(place)
+        self._points.append(outline.points)
+        self._rows_of.setdefault(place.minimum_key, []).append(row)

@@ -1,0 +1,59 @@
+"""Load the potential that was named, and check that it suits a cluster."""
+
+import numpy as np
+
+from storehouse.energy.interface import EnergyModel, Prediction
+from storehouse.energy.loading import load_energy_model
+from storehouse.errors import InputError
+from storehouse.geometry.clusters import System
+from storehouse.geometry.structures import Batch
+from storehouse.jobs.catalogue import NamedModel
+from storehouse.store.database import Database
+from storehouse.store.models import find_model
+
+
+def load_potential(name: str, device: str, kind: str = "total") -> EnergyModel:
+    if name in ("lj", "gupta", "emt") and device in ("auto", "cpu"):
+        return load_energy_model(name, "cpu", kind)  # without the seconds that PyTorch takes to load
+    from storehouse.models.loading import pick_device
+
+    return load_energy_model(name, str(pick_device(device)), kind)
+
+
+def named(database: Database, name: str, potential: EnergyModel) -> NamedModel:
+    with database.reading() as connection:
+        known = find_model(connection, name)
+    # The same words can come to mean other weights, such as a file that was retrained.
+    is_taken = known and known.key != potential.identity.key
+    return NamedModel(f"{name}#{potential.identity.key[:8]}" if is_taken else name, potential.identity)
+
+
+def cluster_potential(system: System, name: str | None, device: str) -> tuple[str, EnergyModel]:
+    if name is None and not system.is_reduced:
+        raise InputError(f"Name an energy model for {system.name}, such as --model gupta or --model chgnet.")
+    name = name or "lj"
+    if name == "lj" and not system.is_reduced:
+        raise InputError(f"lj has reduced units and no elements. Use it with LJ{len(system)}, not {system.name}.")
+    if system.is_reduced and name != "lj" and not name.startswith("ase:"):
+        raise InputError(
+            f"{system.name} has reduced units and no elements, so it takes lj or an ase: model, not {name}."
+        )
+    potential = load_potential(name, device)
+    potential.refuse_unsuitable(Batch.of([system.at(np.zeros((len(system), 3)))]))
+    return name, potential
+
+
+class Forgiving(EnergyModel):
+    """Gives NaN where a calculator fails, so that one bad start does not end a search."""
+
+    def __init__(self, model: EnergyModel) -> None:
+        vars(self).update(vars(model), force_tolerance=model.force_tolerance)
+        self._model = model
+        self.error: InputError | None = None
+
+    def _predict(self, batch: Batch) -> Prediction:
+        try:
+            return self._model.evaluate(batch)
+        except InputError as error:
+            self.error = error
+            return Prediction(np.full(len(batch), np.nan), np.full(batch.positions.shape, np.nan))

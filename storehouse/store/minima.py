@@ -1,0 +1,108 @@
+"""Minima, and the structures that are instances of them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, Select, and_, bindparam, exists, func, select
+
+from storehouse.store import tables
+from storehouse.store.cluster_tables import minima, minimum_structures
+from storehouse.store.models import StoredModel, model_name
+from storehouse.store.rows import append, find_or_insert
+from storehouse.store.work import Task, has_not_failed
+
+_structures, _energies, _members = tables.structures, tables.energies, minimum_structures
+_GEOMETRY = [_structures.c[name] for name in ("numbers", "positions", "cell", "fixed", "pbc")]
+_OWN_ENERGY = and_(_energies.c.structure_id == _structures.c.id, _energies.c.model_id == _structures.c.model_id)
+
+
+class Member(NamedTuple):
+    structure_id: int
+    minimum_key: str
+    shape: str
+
+
+def add_members(connection: Connection, system: str, members: Sequence[Member], job_id: int) -> None:
+    """A minimum that is not stored yet begins with its first member."""
+    rows = [{"key": m.minimum_key, "system": system, "structure_id": m.structure_id, "job_id": job_id} for m in members]
+    links = [
+        {"structure_id": member.structure_id, "minimum_id": minimum_id, "shape": member.shape, "job_id": job_id}
+        for member, minimum_id in zip(members, find_or_insert(connection, minima, rows), strict=True)
+    ]
+    append(connection, _members, links)
+
+
+def _members_with(*columns: Any) -> Select[Any]:
+    return (
+        select(*columns)
+        .select_from(_members)
+        .join(minima, minima.c.id == _members.c.minimum_id)
+        .join(_structures, _structures.c.id == _members.c.structure_id)
+    )
+
+
+def members_after(connection: Connection, system: str, structure_id: int) -> Sequence[Row[Any]]:
+    """Geometry, model, own energy and minimum of the system's structures with higher ids."""
+    columns = [_structures.c[name] for name in ("id", "key", "model_id", "origin")]
+    statement = _members_with(*columns, *_GEOMETRY, _energies.c.energy, minima.c.key.label("minimum_key"))
+    statement = statement.outerjoin(_energies, _OWN_ENERGY).where(_members.c.structure_id > structure_id)
+    # The concatenation keeps SQLite from starting at the system's minima, which are many more than the new rows.
+    return connection.execute(statement.where(minima.c.system + "" == system).order_by(_members.c.structure_id)).all()
+
+
+def systems(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(minima.c.system).distinct().order_by(minima.c.system)))
+
+
+def finders(connection: Connection, system: str) -> list[str]:
+    """The models and methods that brought the system's minima in, those that brought most first."""
+    counted = (
+        _members_with(_structures.c.model_id, func.count().label("found"))
+        .where(minima.c.system == system, _structures.c.parent_id.is_(None), _structures.c.model_id.is_not(None))
+        .group_by(_structures.c.model_id)
+        .subquery()
+    )
+    names = select(model_name(counted.c.model_id)).select_from(counted)
+    return list(connection.scalars(names.order_by(-counted.c.found, counted.c.model_id)))
+
+
+def lowest_per_model(
+    connection: Connection, system: str, count: int, without: StoredModel | None
+) -> Sequence[Row[Any]]:
+    """Id and geometry of each model's lowest structures, but not of those that `without` reached in a search."""
+    place = func.row_number().over(
+        partition_by=_structures.c.model_id, order_by=(_energies.c.energy, _structures.c.key)
+    )
+    ranked = _members_with(_structures.c.id, place.label("place")).outerjoin(_energies, _OWN_ENERGY)
+    if without:
+        ranked = ranked.where(
+            _structures.c.model_id.is_distinct_from(without.id) | _structures.c.parent_id.is_not(None)
+        )
+    lowest = ranked.where(minima.c.system == system).subquery()
+    statement = select(_structures.c.id, *_GEOMETRY).join(lowest, lowest.c.id == _structures.c.id)
+    return connection.execute(
+        statement.where(lowest.c.place <= count).order_by(lowest.c.place, _structures.c.key)
+    ).all()
+
+
+def not_yet_ranked(ids: Sequence[int], model: StoredModel, task: Task, relaxed: bool) -> Select[Any]:
+    """Those of these structures whose minimum has no energy under `model` or, if `relaxed`, no relaxation."""
+    own, other, twin, child = _members.alias(), _members.alias(), _structures.alias(), _structures.alias()
+    siblings = exists().where(own.c.structure_id == _structures.c.id, other.c.minimum_id == own.c.minimum_id)
+    is_known = (
+        siblings.where(twin.c.id == other.c.structure_id, twin.c.model_id == model.id, twin.c.parent_id.is_(None))
+        if relaxed
+        else siblings.where(_energies.c.structure_id == other.c.structure_id, _energies.c.model_id == model.id)
+    )
+    return select(_structures.c.id).where(
+        _structures.c.id.in_(bindparam("ids", ids, expanding=True, literal_execute=True)),
+        _structures.c.model_id.is_distinct_from(model.id),
+        ~is_known,
+        ~siblings.where(child.c.parent_id == other.c.structure_id, child.c.model_id == model.id),
+        has_not_failed(task.id),
+    )
+
+
+def minimum_keys(connection: Connection, structure_ids: Sequence[int]) -> dict[int, str]:
+    statement = _members_with(_structures.c.id, minima.c.key).where(_structures.c.id.in_(structure_ids))
+    return {row.id: row.key for row in connection.execute(statement)}
