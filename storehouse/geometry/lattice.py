@@ -100,7 +100,7 @@ def nearest_image(x: float, y: float, z: float, basis: np.ndarray, dual: np.ndar
 
 
 @njit(cache=True)
-def _minimum_images(vectors: np.ndarray, offsets: np.ndarray, cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+def minimum_images(vectors: np.ndarray, offsets: np.ndarray, cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
     images = np.empty_like(vectors)
     for s in range(len(cells)):
         basis, dual = reduce_lattice(cells[s], pbc[s])
@@ -115,12 +115,12 @@ def minimum_image(vectors: np.ndarray, structure: Structure) -> np.ndarray:
     """The shortest periodic image of each vector (..., 3) in one structure's cell."""
     flat = np.array(vectors.reshape(-1, 3), dtype=np.float64, order="C")
     cells, pbc = np.array([structure.cell]), np.array([structure.pbc])
-    return _minimum_images(flat, np.array([0, len(flat)]), cells, pbc).reshape(vectors.shape)
+    return minimum_images(flat, np.array([0, len(flat)]), cells, pbc).reshape(vectors.shape)
 
 
 def displacements(start: Batch, end_positions: np.ndarray) -> np.ndarray:
     """The shortest move (atoms, 3) that takes each atom to an image of its end position."""
-    return _minimum_images(end_positions - start.positions, start.offsets, start.cells, start.pbc)
+    return minimum_images(end_positions - start.positions, start.offsets, start.cells, start.pbc)
 
 
 def distance_matrix(structure: Structure) -> np.ndarray:

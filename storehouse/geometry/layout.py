@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 from ase.data import atomic_numbers
+from numba import njit
 
+from storehouse.geometry.lattice import dot
 from storehouse.geometry.structures import Batch
 
 VACUUM = 5.0  # Å without atoms: wider than any layer spacing
@@ -46,11 +48,9 @@ def find_layout(batch: Batch, adsorbate: np.ndarray | None = None) -> Layout:
     owners, rows = batch.owners, np.arange(len(batch))
     normals, spacings = _lattice_planes(batch)
     framework = _framework(batch)
-    gaps, heights = zip(
-        *(_widest_gap(batch, framework, normals[:, a], spacings[:, a], a) for a in range(3)), strict=True
-    )
+    gaps, heights = _widest_gaps(batch.positions, batch.offsets, batch.pbc, framework, normals, spacings)
     axis = np.argmax(gaps, axis=0)
-    dimensions = (np.array(gaps) < VACUUM).sum(axis=0)
+    dimensions = (gaps < VACUUM).sum(axis=0)
     height = np.choose(axis[owners], heights)
 
     side = _adsorbing_side(batch, height, framework)
@@ -80,21 +80,39 @@ def _lattice_planes(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     return np.where(spacings[..., None] < 0, -normals, normals), np.maximum(np.abs(spacings), 1e-30)
 
 
-def _widest_gap(
-    batch: Batch, framework: np.ndarray, normal: np.ndarray, spacing: np.ndarray, axis: int
+@njit(cache=True)
+def _widest_gaps(
+    positions: np.ndarray,
+    offsets: np.ndarray,
+    pbc: np.ndarray,
+    framework: np.ndarray,
+    normals: np.ndarray,
+    spacings: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The widest stretch along `normal` without framework atoms, and each atom's height from its middle."""
-    owners, first, last = batch.owners, batch.offsets[:-1], batch.offsets[1:] - 1
-    height = (batch.positions * normal[owners]).sum(axis=1)
-    wrapped = height % spacing[owners]
-    planes = np.where(framework, wrapped, _lowest(batch, wrapped, framework))
-    ordered = planes[np.lexsort((planes, owners))]
-    below = np.diff(ordered, prepend=0.0)
-    below[first] = ordered[first] + spacing - ordered[last]
-    widest = np.lexsort((below, owners))[last]
-    whole = (wrapped - (ordered - below / 2)[widest][owners]) % spacing[owners]
-    periodic = batch.pbc[:, axis]
-    return np.where(periodic, below[widest], np.inf), np.where(periodic[owners], whole, height)
+    """Along each normal: the widest stretch without framework atoms, and each atom's height from its middle."""
+    gaps, heights = np.full((3, len(pbc)), np.inf), np.empty((3, len(positions)))
+    planes = np.empty(len(positions))
+    for s in range(len(pbc)):
+        for axis in range(3):
+            height, spacing, count = heights[axis], spacings[s, axis], 0
+            for atom in range(offsets[s], offsets[s + 1]):
+                height[atom] = dot(positions[atom], normals[s, axis])
+                if pbc[s, axis]:
+                    height[atom] %= spacing
+                    if framework[atom]:  # sorted as they come, which for so few beats a call to sort
+                        slot, count = count, count + 1
+                        while slot and planes[slot - 1] > height[atom]:
+                            planes[slot], slot = planes[slot - 1], slot - 1
+                        planes[slot] = height[atom]
+            if pbc[s, axis]:
+                widest, above = planes[0] + spacing - planes[count - 1], planes[0]
+                for slot in range(1, count):
+                    if planes[slot] - planes[slot - 1] >= widest:
+                        widest, above = planes[slot] - planes[slot - 1], planes[slot]
+                gaps[axis, s] = widest
+                for atom in range(offsets[s], offsets[s + 1]):
+                    height[atom] = (height[atom] - (above - widest / 2)) % spacing
+    return gaps, heights
 
 
 def _lowest(batch: Batch, height: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -104,7 +122,7 @@ def _lowest(batch: Batch, height: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 def _per_element(batch: Batch, per_atom: np.ndarray) -> np.ndarray:
     """For each atom, the sum of `per_atom` over its structure's atoms of the same element."""
-    _, group = np.unique(batch.owners * len(_IS_MOLECULAR) + batch.numbers, return_inverse=True)
+    group = batch.owners * len(_IS_MOLECULAR) + batch.numbers
     return np.bincount(group, weights=per_atom)[group]
 
 

@@ -1,7 +1,7 @@
 """One structure, and many of them as flat arrays. Lengths are in Å."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import gcd, hypot
@@ -43,13 +43,17 @@ class Structure:
         return type(self)(self.numbers[atoms], self.positions[atoms], self.fixed[atoms], self.cell, self.pbc)
 
     @property
+    def number_bytes(self) -> bytes:
+        return self.numbers.astype("u1", copy=False).tobytes()
+
+    @property
     def composition(self) -> Counter[str]:
-        return _composition(tuple(self.numbers.tolist())).copy()
+        return Counter(count_elements(self.number_bytes))
 
     @property
     def formula(self) -> str:
         """Alphabetical, as Catalysis-Hub writes it: Ni3Pt9."""
-        return _formula(tuple(self.numbers.tolist()))
+        return _formula(self.number_bytes)
 
     @property
     def elements_by_share(self) -> list[str]:
@@ -58,7 +62,7 @@ class Structure:
 
     @property
     def reduced_formula(self) -> str:
-        return _reduced_formula(tuple(self.numbers.tolist()))
+        return _reduced_formula(self.number_bytes)
 
     @property
     def setting(self) -> tuple[int, int]:
@@ -66,33 +70,33 @@ class Structure:
         return int(np.count_nonzero(self.fixed)), round(max(hypot(*vector) for vector in self.cell.tolist()))
 
 
-@lru_cache(maxsize=1024)
-def _composition(numbers: tuple[int, ...]) -> Counter[str]:
-    return Counter(chemical_symbols[number] for number in numbers)
+def count_elements(numbers: bytes) -> dict[str, int]:
+    """From atomic numbers, one a byte. Zeros are passed over."""
+    return {chemical_symbols[number]: numbers.count(number) for number in dict.fromkeys(numbers) if number}
 
 
 @lru_cache(maxsize=1024)
-def _formula(numbers: tuple[int, ...]) -> str:
-    return _spell(sorted(_composition(numbers).items()))
+def _formula(numbers: bytes) -> str:
+    return _spell(sorted(count_elements(numbers).items()))
 
 
 @lru_cache(maxsize=1024)
-def _reduced_formula(numbers: tuple[int, ...]) -> str:
-    return reduced_formula(_composition(numbers))
+def _reduced_formula(numbers: bytes) -> str:
+    return reduced_formula(count_elements(numbers))
 
 
-def reduced_formula(counts: Counter[str]) -> str:
+def reduced_formula(counts: Mapping[str, int]) -> str:
     """Pt3Ni for Ni3Pt9."""
     divisor = gcd(*counts.values())
     return _spell([(symbol, counts[symbol] // divisor) for symbol in by_share(counts)])
 
 
-def by_share(counts: Counter[str]) -> list[str]:
+def by_share(counts: Mapping[str, int]) -> list[str]:
     return sorted(counts, key=lambda symbol: (-counts[symbol], symbol))
 
 
 def _spell(counts: list[tuple[str, int]]) -> str:
-    return "".join(symbol + (str(count) if count > 1 else "") for symbol, count in counts)
+    return "".join([f"{symbol}{count}" if count > 1 else symbol for symbol, count in counts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +134,11 @@ class Batch:
         return map(self.__getitem__, range(len(self)))
 
     def span(self, index: int) -> slice:
-        return slice(self.offsets[index], self.offsets[index + 1])
+        return slice(self._bounds[index], self._bounds[index + 1])
+
+    @cached_property
+    def _bounds(self) -> list[int]:
+        return self.offsets.tolist()
 
     @cached_property
     def sizes(self) -> np.ndarray:

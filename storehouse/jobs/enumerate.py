@@ -10,6 +10,7 @@ from ase import Atoms
 from sqlalchemy import Connection
 
 from storehouse.errors import InputError
+from storehouse.jobs.bulk_work import collecting_rarely
 from storehouse.jobs.lists import as_list
 from storehouse.jobs.runner import Job, running
 from storehouse.jobs.slab_finder import find_or_add_slabs
@@ -47,6 +48,7 @@ def enumerate_starts(
     with (
         running(database, "enumerate", request.parameters | {"adsorbates": names}, progress) as job,
         progress_bar("Enumerating", total, " slabs", progress, iterable=surfaces) as bar,
+        collecting_rarely(),
     ):
         for chunk in chunked(bar, SLABS_PER_BATCH):
             with database.writing() as connection:

@@ -89,5 +89,5 @@ def export(
                 write_structures(file, islice(images, count), file_format)
     report = Report(added=Counter({f"structures to {path}": len(ids)}))
     for part, count in losses.counts.items():
-        report.notes[f"lost or changed their {part}, which {file_format} cannot hold; .traj can"] = count
+        report.notes[f"lost or changed their {part}, which {file_format} cannot hold; .parquet can"] = count
     return report

@@ -2,28 +2,23 @@
 
 import math
 import sys
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import groupby
-from typing import Any
 
 from storehouse.errors import InputError
-from storehouse.geometry.structures import reduced_formula
 from storehouse.hashing import content_key
 from storehouse.jobs.equations import lone_adsorbate
 from storehouse.jobs.hub_loader import HubLoader, add_hub_method
 from storehouse.jobs.hub_selection import Selection
+from storehouse.jobs.hub_twins import alloy_of, find_twins
 from storehouse.jobs.runner import Job
 from storehouse.progress import progress_bar
 from storehouse.records import Skip, Source
 from storehouse.sources import hub_quota
-from storehouse.sources.hub import RECOMPUTE_TOLERANCE, HubFile, Reaction, publication_from
+from storehouse.sources.hub import HubFile, Reaction, publication_from
 from storehouse.sources.hub_client import HubClient
 from storehouse.sources.hub_pages import PAGE, HubCache, Listing, Node, reaction_of
 from storehouse.sources.hub_quota import OutOfRequests
 from storehouse.store.rows import Values, chunked
 from storehouse.store.sources import add_hub_facts, add_publication, add_reactions, add_source, reactions_of
-from storehouse.surfaces.bulks import parse_formula
 from storehouse.vocabulary import DEFAULT_PUBLICATION
 
 Listed = dict[int, tuple[Node, Reaction]]  # by the hub's id
@@ -106,10 +101,11 @@ class _Live:
         job = self.job
         with job.database.writing() as connection:
             publication_id = add_publication(connection, self.publication, job.id)
-            stored = [list(rows) for _, rows in groupby(reactions_of(connection, publication_id), lambda row: row.id)]
-            known = {rows[0].hub_id: rows[0].has_structures for rows in stored}
+            stored = reactions_of(connection, self.name)
+            known = {row.hub_id: row.has_structures for row in stored}
             unmatched = {number: each for number, each in listed.items() if not known.get(number)}
-            twins = _twins(unmatched, [rows for rows in stored if rows[0].hub_id is None])
+            on_slabs = {number: (node.get("chemicalComposition"), each) for number, (node, each) in unmatched.items()}
+            twins = find_twins(on_slabs, (row for row in stored if row.hub_id is None))
             add_hub_facts(connection, publication_id, [_facts(key, listed[number][1]) for number, key in twins.items()])
             job.report.added["sites, facets and ids from the hub"] += len(twins)
 
@@ -155,41 +151,8 @@ def _facts(key: str, reaction: Reaction) -> Values:
     return {"reaction_key": key, "number": int(reaction.label), "label": reaction.site, "face": reaction.facet}
 
 
-def _alloy(formula: str | None) -> str | None:
-    try:
-        return reduced_formula(parse_formula(formula or ""))
-    except InputError:
-        return None
-
-
-def _likeness(slab: str | None, terms: Iterable[Any]) -> Hashable:
-    adsorbed = (term for term in terms if term.coefficient and term.name.endswith("star") and term.name != "star")
-    return _alloy(slab), frozenset((term.name, term.coefficient) for term in adsorbed)
-
-
-def _twins(listed: Listed, stored: Sequence[Sequence[Any]]) -> dict[int, str]:
-    """The bulk copy has no ids, so twins are found by alloy, adsorbed terms and energy, the nearest first."""
-    alike = defaultdict(list)
-    for rows in stored:
-        if rows[0].energy is not None and rows[0].slab:
-            alike[_likeness(rows[0].slab, rows)].append(rows[0])
-    gaps = sorted(
-        (abs(row.energy - reaction.energy), number, row.id, row.key)
-        for number, (node, reaction) in listed.items()
-        if reaction.energy is not None
-        for row in alike.get(_likeness(node.get("chemicalComposition"), reaction.terms), [])
-        if abs(row.energy - reaction.energy) <= RECOMPUTE_TOLERANCE
-    )
-    twins, taken = dict[int, str](), set()
-    for _, number, _, key in gaps:
-        if number not in twins and key not in taken:
-            twins[number] = key
-            taken.add(key)
-    return twins
-
-
 def _bare_rows(node: Node, reaction: Reaction, origin: Values) -> tuple[Values, list[Values]]:
-    alloy = _alloy(node.get("chemicalComposition"))
+    alloy = alloy_of(node.get("chemicalComposition"))
     adsorbate = lone_adsorbate(reaction.equation) if alloy else None
     row = {name: getattr(reaction, name) for name in ("surface", "equation", "site", "energy", "activation_energy")}
     row |= origin | {

@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from ase.data import atomic_numbers
 from sqlalchemy import Connection
 
 from storehouse.geometry.matching import slab_sheets
-from storehouse.geometry.structures import Structure
+from storehouse.geometry.structures import Structure, count_elements
 from storehouse.hashing import content_key
 from storehouse.jobs.equations import lone_adsorbate
 from storehouse.jobs.intake import Arrival, lay_out, store_arrivals
@@ -22,7 +23,7 @@ from storehouse.store.models import StoredModel, add_model
 from storehouse.store.rows import Values, chunked
 from storehouse.store.sources import add_publication, add_reactions, add_source
 from storehouse.surfaces.placement import rebuild_starts
-from storehouse.surfaces.sites import occupied_sites
+from storehouse.surfaces.sites import locate_adsorbates
 from storehouse.surfaces.slabs import best_alignment
 
 PER_TRANSACTION = 4000  # rows' keys fall all over their indexes, so each commit rewrites much of those
@@ -33,8 +34,7 @@ class Stored(NamedTuple):
     key: str
 
 
-@dataclass(frozen=True)
-class _Use:
+class _Use(NamedTuple):
     """A system under one method, as the first reaction that links it uses it."""
 
     system: str
@@ -68,7 +68,10 @@ class HubLoader:
         for skip in self.hub.skipped:
             job.report.fail(skip)
         with progress_bar(f"Ingesting {name}", len(self.uses), " structures", job.progress) as bar:
-            for uses in chunked(self.uses, PER_TRANSACTION):
+            # Clean slabs go first, so that each slab is known by its clean geometry.
+            clean = [use for use in self.uses if use.term.name == CLEAN_SLAB]
+            others = [use for use in self.uses if use.term.name != CLEAN_SLAB]
+            for uses in chain(chunked(clean, PER_TRANSACTION), chunked(others, PER_TRANSACTION)):
                 arrivals = self._arrivals(uses)
                 with job.database.writing() as connection:
                     store_arrivals(connection, job, [arrival.start for arrival in arrivals if arrival.start])
@@ -106,10 +109,12 @@ class HubLoader:
             if isinstance(geometry, Structure):
                 first = Frame(geometry, constraints=frame.constraints, arrays=frame.arrays, index=frame.index)
                 start = Arrival(first, "initial", self.source_id, origin="rebuilt", species=atoms, facet=use.facet)
+                start.clean_slab_id = self.stored.get((use.clean_slab, use.method), Stored(None, "")).id
             elif use.term.species:
                 self.job.report.notes[f"adsorbate structures got no start: {geometry}"] += 1
-            known = {"start": start, "species": atoms, "facet": use.facet, "is_on_path": use.term.is_on_path}
-            arrivals.append(Arrival(frame, "relaxed", self.source_id, self.methods[use.method], **known))  # type: ignore[arg-type]
+            end = Arrival(frame, "relaxed", self.source_id, self.methods[use.method], start=start, species=atoms)
+            end.facet, end.is_on_path = use.facet, use.term.is_on_path
+            arrivals.append(end)
         return arrivals
 
     def _reaction_rows(self, reaction: Reaction) -> tuple[Values, list[Values]]:
@@ -118,14 +123,12 @@ class HubLoader:
         product = self.stored.get((reaction.product, reaction.method))
         clean = self.hub.systems.get(reaction.system_named(CLEAN_SLAB) or "")
         adsorbate = lone_adsorbate(reaction.equation)
-        published = {
-            name: getattr(reaction, name)
-            for name in ("surface", "facet", "equation", "site", "energy", "activation_energy")
-        }
-        row = published | {
-            "key": content_key(
-                method.key, reaction.label, published, sorted(arrival.key for arrival in linked if arrival)
-            ),
+        published = (reaction.surface, reaction.facet, reaction.equation, reaction.site, reaction.energy)
+        identity = (method.key, reaction.label, *published, *sorted(each.key for each in linked if each))
+        row = {
+            "key": content_key(" | ".join(map(str, identity)).encode()),
+            **dict(zip(("surface", "facet", "equation", "site", "energy"), published, strict=True)),
+            "activation_energy": reaction.activation_energy,
             "publication_id": self.publications[reaction.method.publication],
             "model_id": method.id,
             "alloy": clean.structure.reduced_formula if clean and adsorbate else None,
@@ -148,7 +151,6 @@ class HubLoader:
 
 
 def _uses(hub: HubFile) -> list[_Use]:
-    """Every system, clean slabs first so that each slab is known by its clean geometry."""
     uses: dict[tuple[str, Method], _Use] = {}
     for reaction in hub.reactions:
         indices = re.match(r"\d{3,4}(?!\d)", reaction.facet or "")
@@ -162,16 +164,16 @@ def _uses(hub: HubFile) -> list[_Use]:
     unlinked = [
         _Use(name, hub.methods.get(name, method), Term("", 0, name)) for name in hub.systems if name not in linked
     ]
-    return sorted([*uses.values(), *unlinked], key=lambda use: use.term.name != CLEAN_SLAB)
+    return [*uses.values(), *unlinked]
 
 
 def _adsorbed(structure: Structure, clean: Structure, species: Counter[str]) -> Counter[str] | None:
     """What `structure` has beyond its clean slab, if that is a whole number of `species`."""
-    extra = structure.composition
-    extra.subtract(clean.composition)
-    copies = extra.total() // species.total()
-    whole = {symbol: copies * count for symbol, count in species.items()}
-    return Counter(whole) if copies > 0 and whole == {symbol: n for symbol, n in extra.items() if n} else None
+    copies = (len(structure) - len(clean)) // species.total()
+    added = bytes([atomic_numbers[symbol] for symbol in species.elements()] * copies)
+    if copies < 1 or sorted(clean.number_bytes + added) != sorted(structure.number_bytes):
+        return None
+    return species if copies == 1 else Counter(count_elements(added))
 
 
 def _rebuilt(pairs: Sequence[tuple[Structure, Structure, Counter[str]]]) -> list[Structure | str]:
@@ -185,19 +187,15 @@ def _rebuilt(pairs: Sequence[tuple[Structure, Structure, Counter[str]]]) -> list
     batch, layout = lay_out([relaxed for relaxed, _, _ in pairs], [species for _, _, species in pairs])
     usable = [index for index in np.flatnonzero(layout.is_slab).tolist() if pairs[index][1] in clean_sheets]
 
-    starts: list[Structure | str] = ["they are not slabs with vacuum"] * len(pairs)
-    occupancies, found = occupied_sites(batch, layout), {}
+    faults: list[str | None] = ["they are not slabs with vacuum"] * len(pairs)
+    sites, to_clean = locate_adsorbates(batch, layout), np.zeros_like(batch.positions)
+    on_slab, has_site = ~layout.adsorbate, sites.is_found.tolist()
     for index, sheet in zip(usable, slab_sheets(batch, layout, usable), strict=True):
-        alignment, occupancy = best_alignment(clean_sheets[pairs[index][1]], sheet), occupancies[index]
-        if alignment is None:
-            starts[index] = "their slab is not arranged like the linked clean slab"
-        elif occupancy is None:
-            starts[index] = "the adsorbate is too far from the slab to have a site"
+        if alignment := best_alignment(clean_sheets[pairs[index][1]], sheet):
+            span = batch.span(index)
+            to_clean[span][on_slab[span]] = alignment.misfit
+            faults[index] = None if has_site[index] else "the adsorbate is too far from the slab to have a site"
         else:
-            found[index] = occupancy, alignment.misfit
-    if found:
-        chosen, (sites, misfits) = np.array(list(found)), zip(*found.values(), strict=True)
-        built = rebuild_starts(batch.take(chosen), layout.take(batch, chosen), sites, np.concatenate(misfits))
-        for index, start in zip(found, built, strict=True):
-            starts[index] = start
-    return starts
+            faults[index] = "their slab is not arranged like the linked clean slab"
+    starts = rebuild_starts(batch, layout, sites, to_clean)
+    return [fault or start for fault, start in zip(faults, starts, strict=True)]

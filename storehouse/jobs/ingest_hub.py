@@ -6,19 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from storehouse.errors import InputError
+from storehouse.jobs.bulk_work import collecting_rarely
 from storehouse.jobs.hub_live import ask_hub
 from storehouse.jobs.hub_loader import HubLoader
 from storehouse.jobs.hub_selection import Selection
+from storehouse.jobs.hub_twins import find_twins
 from storehouse.jobs.runner import Job, running
 from storehouse.records import Report, Skip
 from storehouse.sources.catbench import publication_in_name, read_catbench
 from storehouse.sources.cathub import read_cathub
 from storehouse.sources.download import NoBulkCopy, bulk_copy_url, download
-from storehouse.sources.hub import CLEAN_SLAB, HubFile, Reaction
+from storehouse.sources.hub import HubFile
 from storehouse.sources.hub_client import HubClient
 from storehouse.sources.packing import File
 from storehouse.store.database import Database
-from storehouse.store.sources import publication_of
+from storehouse.store.sources import publication_of, reactions_of
 from storehouse.vocabulary import DEFAULT_PUBLICATION
 
 
@@ -42,7 +44,10 @@ def ingest_catalysis_hub(
             if client is None:
                 raise
     parameters = {"inputs": [address] if address else list(map(str, files)), "publication": publication}
-    with running(database, "ingest catalysis-hub", parameters | selection.parameters, progress) as job:
+    with (
+        running(database, "ingest catalysis-hub", parameters | selection.parameters, progress) as job,
+        collecting_rarely(),
+    ):
         copied = [_load(job, path, publication, address, selection) for path in files]
         if client:
             for name in dict.fromkeys(filter(None, copied if files else [publication])):
@@ -60,18 +65,26 @@ def _load(job: Job, path: Path, publication: str | None, address: str | None, se
             path.unlink()
         return None
 
-    def is_wanted(reaction: Reaction) -> bool:
-        clean = hub.systems.get(reaction.system_named(CLEAN_SLAB) or "")
-        return selection.admits(reaction, clean and clean.structure.formula)
-
     if selection.parameters:
         total = len(hub.reactions)
-        hub.keep(is_wanted)
+        hub.keep([reaction for reaction in hub.reactions if selection.admits(reaction, hub.slab_formula(reaction))])
         if left := total - len(hub.reactions):
             job.report.notes["reactions have other elements or adsorbates, and were left out"] += left
+    if hub.source.format == "catbench":
+        _drop_known(job, hub)
     hub.source = replace(hub.source, location=address or hub.source.location)
     HubLoader(job, hub).load()
     return hub.publications[0].name if hub.source.format == "catbench" else None
+
+
+def _drop_known(job: Job, hub: HubFile) -> None:
+    """The bulk copy has nothing to add to a reaction that came with its structures from elsewhere."""
+    with job.database.reading() as connection:
+        stored = reactions_of(connection, hub.publications[0].name)
+    if others := [row for row in stored if row.source_key != hub.source.key]:
+        twins = find_twins({n: (hub.slab_formula(each), each) for n, each in enumerate(hub.reactions)}, others)
+        hub.keep([reaction for number, reaction in enumerate(hub.reactions) if number not in twins])
+        job.report.known["reactions"] += len(twins)
 
 
 def _read(database: Database, file: File, publication: str | None) -> HubFile:

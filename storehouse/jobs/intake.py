@@ -21,7 +21,7 @@ from storehouse.store import slabs
 from storehouse.store.codec import structure_key
 from storehouse.store.models import StoredModel
 from storehouse.store.structures import NewStructure, add_structures, add_total_energies, known_ids, load_rows
-from storehouse.surfaces.adsorbates import name_adsorbate, piece_count
+from storehouse.surfaces.adsorbates import name_adsorbates, piece_count
 from storehouse.surfaces.sites import assign_sites
 from storehouse.surfaces.slabs import highest_atoms
 
@@ -42,6 +42,7 @@ class Arrival:
     species: Counter[str] | None = None  # the adsorbate's atoms, where the source settles them
     facet: str | None = None
     is_on_path: bool = False
+    clean_slab_id: int | None = None  # the stored structure that it was built on
     fault: Verdict | None = None  # what its run says is wrong with it
     id: int | None = None
     described: NewStructure | None = None  # set if it was new
@@ -103,33 +104,33 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
         ends = Batch.of([arrival.frame.structure for arrival in arrivals])
         layout = find_layout(ends, start_layout.adsorbate)
     verdicts = check_structures(ends, layout, starts) if any(each.stage == "relaxed" for each in arrivals) else []
-    stored_before = [each.start.id for each in arrivals if each.start and each.start.id and not each.start.described]
-    parents: dict[int | None, Any] = {row.id: row for row in load_rows(connection, stored_before)}
-    own = [index for index, arrival in enumerate(arrivals) if not arrival.start and layout.is_slab[index]]
+    read_from = {each.start.id if each.start and not each.start.described else each.clean_slab_id for each in arrivals}
+    rows: dict[int | None, Any] = {row.id: row for row in load_rows(connection, list(filter(None, read_from)))}
+    on_slabs = [index for index in np.flatnonzero(layout.is_slab).tolist() if not arrivals[index].start]
+    slab_ids = {index: rows[known].slab_id for index in on_slabs if (known := arrivals[index].clean_slab_id)}
+    own = [index for index in on_slabs if not slab_ids.get(index)]
     wanted = zip(slab_sheets(ends, layout, own), (SlabFacts(arrivals[index].facet) for index in own), strict=True)
-    slab_ids = dict(zip(own, find_or_add_slabs(connection, job, list(wanted)), strict=True))
+    slab_ids |= dict(zip(own, find_or_add_slabs(connection, job, list(wanted)), strict=True))
 
-    described = []
-    for index, arrival in enumerate(arrivals):
-        kind, span = _KIND_BY_DIMENSIONS[layout.dimensions[index]], ends.span(index)
+    described, names = [], name_adsorbates(ends, layout, on_slabs)
+    for index, (arrival, dimensions) in enumerate(zip(arrivals, layout.dimensions.tolist(), strict=True)):
+        kind = _KIND_BY_DIMENSIONS[dimensions]
         new = NewStructure(arrival.key, arrival.frame, arrival.stage, arrival.origin, kind, source_id=arrival.source_id)
         if arrival.start:
-            parent = arrival.start.described or parents[arrival.start.id]
+            parent = arrival.start.described or rows[arrival.start.id]
             new.parent_id, new.slab_id = arrival.start.id, parent.slab_id
             new.kind, new.adsorbate = parent.kind, parent.adsorbate
         elif index in slab_ids:
             new.slab_id = slab_ids[index]
-            if layout.anchor[index] >= 0:
-                atoms = layout.adsorbate[span]
-                new.kind = "adsorbate"
-                new.adsorbate = name_adsorbate(arrival.frame.structure.subset(atoms), layout.height[span][atoms])
+            if index in names:
+                new.kind, new.adsorbate = "adsorbate", names[index]
         if arrival.stage == "relaxed":
             new.model_id = arrival.method.id if arrival.method else None
             if arrival.is_on_path:
                 new.kind = "path"
             else:
                 found = verdicts[index] + _in_pieces(arrival, new.adsorbate, verdicts[index]) if new.slab_id else []
-                new.verdicts = found + _unrelaxed(arrival, new.kind, layout.adsorbate[span])
+                new.verdicts = found + _unrelaxed(arrival, new.kind, layout.adsorbate[ends.span(index)])
         arrival.described = new
         described.append(new)
 

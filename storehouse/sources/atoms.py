@@ -1,7 +1,6 @@
 """Between `ase.Atoms` and frames, losing nothing on the way."""
 
 from functools import lru_cache
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,14 @@ MOST_ATOMS = 5000
 FARTHEST = 1e5  # Å
 FLAT_CELL = 0.05  # Å, the smallest singular value of the periodic vectors
 LABEL_PREFIX = "storehouse_"  # info keys that an export adds and an ingest drops
+_ELEMENTS = frozenset(range(1, len(chemical_symbols)))
 
 
 def to_frame(atoms: Atoms, index: int | None = None) -> Frame:
     """Raises InputError, with the cause, for a structure that no job could use."""
     structure = checked_structure(atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc)
     structure.fixed[:], others = _split_constraints(atoms)
-    results = _current_results(atoms)
+    results, label = _current_results(atoms), atoms.info.get(LABEL_PREFIX + "id")
     energy, forces = results.pop("energy", None), results.pop("forces", None)
     if energy is not None and not np.isfinite(energy):
         raise InputError("its energy is not a finite number")
@@ -42,9 +42,7 @@ def to_frame(atoms: Atoms, index: int | None = None) -> Frame:
         forces=None if forces is None else np.array(forces, dtype=float),
         results=encode(results),
         index=index,
-        exported_as=int(label)
-        if isinstance(label := atoms.info.get(LABEL_PREFIX + "id"), Integral) and 0 < label < 2**62
-        else None,
+        exported_as=int(label) if isinstance(label, int | np.integer) and 0 < label < 2**62 else None,
     )
 
 
@@ -56,19 +54,24 @@ def check_count(atoms: int) -> None:
 def checked_structure(numbers: np.ndarray, positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> Structure:
     """With every atom free."""
     check_count(len(numbers))
-    if numbers.min() < 1 or numbers.max() >= len(chemical_symbols):
+    if not _ELEMENTS.issuperset(numbers.tolist()):
         raise InputError("it has an atom that is not a chemical element")
-    if not np.abs(positions).max() < FARTHEST > np.abs(cell).max():
+    if not (_is_near(positions) and _is_near(cell)):
         raise InputError(f"its coordinates or cell are NaN, infinite or beyond {FARTHEST:,.0f} Å")
-    if _is_flat(cell[pbc].tobytes()):
+    if _is_flat(cell.tobytes(), pbc.tobytes()):
         raise InputError("it is periodic, but its cell is zero or flat")
     # Adding zero turns -0.0 into 0.0, so that equal coordinates have equal bytes.
     return Structure(numbers.astype("u1"), positions + 0.0, np.zeros(len(numbers), bool), cell + 0.0, pbc.copy())
 
 
+def _is_near(vectors: np.ndarray) -> bool:
+    """The first test is the quicker, and settles it for nearly all."""
+    return bool(np.vdot(vectors, vectors) < FARTHEST**2 or np.abs(vectors).max() < FARTHEST)
+
+
 @lru_cache(maxsize=4096)
-def _is_flat(periodic_vectors: bytes) -> bool:
-    vectors = np.frombuffer(periodic_vectors).reshape(-1, 3)
+def _is_flat(cell: bytes, pbc: bytes) -> bool:
+    vectors = np.frombuffer(cell).reshape(3, 3)[np.frombuffer(pbc, bool)]
     return bool(len(vectors) and np.linalg.svd(vectors, compute_uv=False).min() < FLAT_CELL)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from typing import Any
 
 from storehouse.errors import InputError
@@ -57,9 +56,9 @@ def _reaction(
     for name, term in entry["raw"].items():
         energy = finite(term["energy_ref"])
         text = term["atoms_json"] if "atoms_json" in term else texts[term["ref"]]
-        key = f"{term.get('ref') or content_key(text)} {energy}"
+        key = f"{term.get('ref') or content_key(text)} {energy.hex()}"
         if key not in systems:
-            systems[key] = replace(frame_of_json(text), energy=energy)
+            systems[key] = frame_of_json(text, energy)
         terms.append(Term(name, finite(term["stoi"]), key))
     slab = next((systems[term.system or ""] for term in terms if term.name == CLEAN_SLAB), None)
     return Reaction(

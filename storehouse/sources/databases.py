@@ -5,10 +5,12 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import ase.db
 import numpy as np
+import orjson
 from ase import Atoms
 from ase.db.row import AtomsRow
 from ase.db.sqlite import SQLite3Database
@@ -42,7 +44,7 @@ def database_rows(file: File, file_format: str) -> Iterator[AtomsRow]:
     if "systems" not in table_names(file):
         raise InputError(f"{file.name} is not an ASE database")
     with read_only(file) as connection:
-        database = SQLite3Database(file.location, use_lock_file=False)
+        database: Any = SQLite3Database(file.location, use_lock_file=False)
         database.connection, database.change_count = connection, 0
         yield from database.select()
 
@@ -51,14 +53,16 @@ def json_rows(text: str) -> Iterator[AtomsRow]:
     return ase.db.connect(io.StringIO(text), type="json", use_lock_file=False).select()
 
 
-def frame_of_json(text: str) -> Frame:
+def frame_of_json(text: str, energy: float | None) -> Frame:
     """The one structure of ASE's JSON text. A bare geometry is read directly, which is ten times as fast."""
-    content = json.loads(text)
+    # orjson is three times as fast, but takes no NaN.
+    content = json.loads(text) if "NaN" in text or "Infinity" in text else orjson.loads(text)
     (row_id,) = content["ids"]
     row = content[str(row_id)]
     constraints = row.get("constraints") or []
     if not row.keys() <= _BARE_GEOMETRY or any(each["name"] != "FixAtoms" for each in constraints):
-        return to_frame(next(json_rows(text)).toatoms())
+        frame = to_frame(next(json_rows(text)).toatoms())
+        return frame if energy is None else replace(frame, energy=energy)
     structure = checked_structure(
         _array(row["numbers"], int),
         _array(row["positions"], float).reshape(-1, 3),
@@ -69,7 +73,7 @@ def frame_of_json(text: str) -> Frame:
         raise InputError("it has more or fewer positions than atoms")
     for constraint in constraints:
         structure.fixed[_array(constraint["kwargs"]["indices"], int)] = True
-    return Frame(structure)
+    return Frame(structure, energy=energy)
 
 
 def _array(value: Any, kind: type) -> np.ndarray:

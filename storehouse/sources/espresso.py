@@ -29,7 +29,7 @@ SIGNATURE = "Program PWSCF"
 _NUMBER = re.compile(r"-?\d+\.\d+|NaN|\*{3,}")  # wide numbers run into each other
 _MARK = re.compile(
     r"\n *+(?:(?P<alat>celldm\(1\)=)|(?P<axes>crystal axes:)|(?P<start>site n\. +atom +positions \((?:alat|a_0) units)"
-    r"|(?P<cell>CELL_PARAMETERS)|(?P<positions>ATOMIC_POSITIONS)|(?P<energy>!+ +total energy)"
+    r"|(?P<cell>CELL_PARAMETERS)|(?P<positions>ATOMIC_POSITIONS(?!:))|(?P<energy>!+ +total energy)"
     r"|(?P<forces>Forces acting on atoms)|(?P<magmom>total magnetization))"
 )
 _FUNCTIONALS = {"SLA PW PBX PBC": "PBE", "SLA PW PBE PBE": "PBE", "SLA PZ NOGX NOGC": "LDA", "PZ": "LDA"}
@@ -136,7 +136,7 @@ class _Log:
         if not (functional and cutoff and self.symbols):
             return None
         functional = " ".join(functional.upper().split()).replace("VDW", "vdW")
-        functional = _FUNCTIONALS.get(functional, functional)
+        functional = _FUNCTIONALS.get(" ".join(re.findall(r"\w+", functional)[:4]), functional)
         functional += next((f"-{name}" for sign, name in _DISPERSION.items() if sign in self.header), "")
         is_polarised = "Starting magnetic structure" in self.header or "total magnetization" in self.text
         details = spin_detail(self.symbols, is_polarised)
@@ -158,7 +158,7 @@ class _Log:
         text = self.text
         if "Molecular Dynamics Calculation" in text or "Langevin Dynamics" in text:
             return Ending("other", "it is molecular dynamics")
-        if re.search(r"bfgs converged|Damped Dynamics: convergence achieved", text):
+        if re.search(r"bfgs converged|Damped Dynamics: convergence achieved|convergence achieved, Efinal", text):
             return CONVERGED
         if error := re.search(r"Error in routine +(\S+).*\n(.*)", text):
             return Ending("failed", f"pw.x stopped in {error[1]}: {error[2].strip()}")
@@ -170,7 +170,7 @@ class _Log:
             return Ending("unconverged", "its optimiser gave up")
         if re.search(r"Maximum CPU time exceeded|stopped by user request", text):
             return Ending("unconverged" if steps else "failed", "it was stopped, or ran out of time")
-        return None if "JOB DONE" in text else CUT_OFF
+        return None if "JOB DONE" in text or "General routines" in text else CUT_OFF
 
     def rule(self) -> str | None:
         force = re.search(r"force (?:<|convergence threshold +=) *([\d.]+E[-+]\d+)", self.text)

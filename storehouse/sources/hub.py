@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -156,9 +156,13 @@ class HubFile:
     skipped: list[Skip] = field(default_factory=list)
     methods: dict[str, Method] = field(default_factory=dict)  # of systems, where no reaction is needed to tell
 
-    def keep(self, is_wanted: Callable[[Reaction], bool]) -> None:
+    def slab_formula(self, reaction: Reaction) -> str | None:
+        clean = self.systems.get(reaction.system_named(CLEAN_SLAB) or "")
+        return clean.structure.formula if clean else None
+
+    def keep(self, reactions: list[Reaction]) -> None:
         """Only some reactions, and the systems that they link."""
-        self.reactions = list(filter(is_wanted, self.reactions))
+        self.reactions = reactions
         linked = {term.system for reaction in self.reactions for term in reaction.terms}
         self.systems = {name: frame for name, frame in self.systems.items() if name in linked}
 

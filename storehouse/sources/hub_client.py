@@ -54,8 +54,8 @@ class HubClient:
             raise InputError("STOREHOUSE_HUB_URL must be a plain https:// address, since the key is sent there.")
         return cls(url, key, Quota(max_requests))
 
-    def ask(self, query: str, root: str) -> tuple[dict[str, Any], bool]:
-        """The answer's `root`, and whether it is whole: the hub puts nulls for values that it cannot send."""
+    def ask(self, query: str, root: str) -> dict[str, Any]:
+        """The answer's `root`, in which the hub puts nulls for values that it cannot send."""
         try:
             try:
                 answer = self._post(query)
@@ -67,7 +67,7 @@ class HubClient:
         if not isinstance(data, dict) or not isinstance(data.get("edges"), list):
             messages = "; ".join(str(error.get("message")) for error in answer.get("errors") or [])
             raise InputError(f"the hub could not answer the query: {messages[:300] or 'it gave no reason'}")
-        return data, not answer.get("errors")
+        return data
 
     def _post(self, query: str) -> dict[str, Any]:
         headers = {"Content-Type": "application/json", "User-Agent": f"storehouse/{VERSION}", "X-API-Key": self.key}

@@ -61,7 +61,7 @@ class HubCache:
 
     def _once(self, name: str, root: str, arguments: dict[str, Any], fields: str) -> Node:
         if not (path := self.folder / f"{name}.json").exists():
-            data, _ = self.client.ask(_query(root, arguments | {"first": 1}, fields), root)
+            data = self.client.ask(_query(root, arguments | {"first": 1}, fields), root)
             self.save(path, next(iter(_nodes(data)), {}))
         return self.load(path)
 
@@ -84,10 +84,8 @@ class HubCache:
                 with reading("it", "a structure"):
                     system, correction = link["systems"], finite(link["energyCorrection"] or 0)
                     if link["aseId"] not in hub.systems:
-                        frame = frame_of_json(system["Trajdata"])
-                        energy = frame.energy if system["energy"] is None else finite(system["energy"])
-                        info = json.dumps({"ase_id": link["aseId"]})
-                        hub.systems[link["aseId"]] = replace(frame, energy=energy, info=info)
+                        frame = frame_of_json(system["Trajdata"], system["energy"] and finite(system["energy"]))
+                        hub.systems[link["aseId"]] = replace(frame, info=json.dumps({"ase_id": link["aseId"]}))
                     links.append(Term(link["name"], 0.0, link["aseId"], correction))
             except InputError as error:
                 hub.skipped.append(Skip(f"the hub's reaction {number}, {link.get('name')}", str(error)))
@@ -132,7 +130,7 @@ class Listing:
         arguments |= {"id": self.resume_after, "op": "gt"} if is_resumed else {}
         seen, cursor = set[int](), None
         while self.missing != 0:
-            data, _ = self.cache.client.ask(_query("reactions", arguments | {"after": cursor}, _REACTION), "reactions")
+            data = self.cache.client.ask(_query("reactions", arguments | {"after": cursor}, _REACTION), "reactions")
             nodes = [node for node in _nodes(data) if node.get("id")]
             numbers, following = set(map(hub_id, nodes)), (data.get("pageInfo") or {}).get("endCursor")
             if not isinstance(data.get("totalCount"), int):

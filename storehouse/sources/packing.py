@@ -52,7 +52,7 @@ class File:
             if not path.is_file():
                 raise InputError(f"{path} is a folder, not a file" if path.is_dir() else f"{path} does not exist")
             size = path.stat().st_size
-        return cls(path, str(path.absolute()), size, partial(path.open, "rb"), _compression(path), path)
+        return cls(path, str(path.absolute()), size, lambda: path.open("rb"), _compression(path), path)
 
     @property
     def bare_name(self) -> str:

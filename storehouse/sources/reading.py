@@ -120,7 +120,9 @@ def format_of(file: File, head: bytes) -> str | None:
     except UnknownFileTypeError:
         return None
     # ASE takes any .out for Quantum ESPRESSO's and any .log for Gaussian's.
-    is_guess = suffix in ("out", "log") and found in ("espresso-out", "gaussian-out") and b"Gaussian" not in head
+    is_guess = (found, suffix) == ("espresso-out", "out") or (
+        found == "gaussian-out" and b"Entering Gaussian" not in head
+    )
     return None if is_guess else found
 
 

@@ -1,5 +1,6 @@
 """Turn DFT output and trajectories into runs: a start, an end, a method, and how it ended."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -43,15 +44,15 @@ class Run:
         return f"{self.name}, frame {self.index}" if self.index else str(self.name)
 
     def constrain_like(self, frame: Frame) -> None:
-        def constrained(own: Frame | None) -> Frame | None:
-            structure = own and replace(own.structure, fixed=frame.structure.fixed)
-            return own and structure and replace(own, structure=structure, constraints=frame.constraints)
+        def constrained(own: Frame) -> Frame:
+            structure = replace(own.structure, fixed=frame.structure.fixed)
+            return replace(own, structure=structure, constraints=frame.constraints)
 
-        self.first, self.last = constrained(self.first), constrained(self.last)
+        self.first, self.last = (own and constrained(own) for own in (self.first, self.last))
 
 
 def failed_run(file: File, error: InputError, source: Source | None = None, index: int = 0) -> Run:
-    reason = str(error).replace(str(file.name), "it", 1)
+    reason = re.sub(r"^it, (from frame \d+ on),", r"\1 it", str(error).replace(str(file.name), "it", 1))
     return Run(file.name, file.location, source, index, ending=Ending("failed", reason))
 
 

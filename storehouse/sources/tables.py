@@ -93,12 +93,17 @@ def _sheets(file: File, chosen: str | None) -> dict[str, Lines]:
     workbook = CalamineWorkbook.from_filelike(content)
     if chosen is not None and chosen not in workbook.sheet_names:
         raise InputError(f"{file.name} has no sheet {chosen!r}, but {', '.join(workbook.sheet_names)}")
-    return {
-        f"{file.name}, sheet {name}, row": enumerate(
-            workbook.get_sheet_by_name(name).to_python(skip_empty_area=False), 1
-        )
-        for name in ([chosen] if chosen else workbook.sheet_names)
-    }
+    can_merge = not file.bare_name.lower().endswith(".ods")
+    sheets: dict[str, Lines] = {}
+    for name in [chosen] if chosen else workbook.sheet_names:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=can_merge)
+        lines = sheet.to_python(skip_empty_area=False)
+        # A cell that is merged down a column stands for each of its rows.
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges if can_merge else []:
+            for line in lines[top + 1 : bottom + 1]:
+                line[column : column + 1] = lines[top][column : column + 1]
+        sheets[f"{file.name}, sheet {name}, row"] = enumerate(lines, 1)
+    return sheets
 
 
 def _parquet_lines(file: File) -> Lines:

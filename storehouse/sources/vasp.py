@@ -162,7 +162,7 @@ def vasp_method(setting: Setting, symbols: list[str], potcars: list[str]) -> Dft
     details = spin_detail(symbols, _number(setting, "ISPIN") == 2 or _is_on(setting, "LNONCOLLINEAR"))
     details |= {f"pseudopotential of {symbol}": title for symbol, title in by_element.items()}
     species = [re.split(r"[^A-Za-z]", title.split()[1])[0] for title in titles] or list(dict.fromkeys(symbols))
-    strengths = setting("LDAUU").split() if _word(setting, "LDAU").lstrip(".")[:1] != "F" else []
+    strengths = re.findall(r"-?\d+\.?\d*", setting("LDAUU")) if _word(setting, "LDAU").lstrip(".")[:1] != "F" else []
     details |= {f"U of {symbol}": "0" for symbol in symbols}
     details |= {f"U of {symbol}": f"{float(value):g}" for symbol, value in zip(species, strengths, strict=False)}
     return DftMethod("VASP", functional, round(_number(setting, "ENCUT"), 1), details)

@@ -133,8 +133,11 @@ class _Group:
             with reading(file.name, "a file"), file.open() as stream:
                 file_format = format_of(file, head := stream.read(PEEK_BYTES))
                 is_wanted = file_format in (*_MAY_HOLD_RUNS, "vasp") or file.bare_name in DESCRIPTIONS
-                if file_format == "json" and b'"numbers"' not in head and b'"cell"' not in head:
-                    is_wanted = False
+                # Other programs also write JSON, and files that begin with a number.
+                if file_format == "json":
+                    is_wanted = b'"numbers"' in head or b'"cell"' in head
+                elif file_format == "extxyz":
+                    is_wanted = file.bare_name.lower().endswith("xyz")
                 if is_wanted and not (file.plain_path and file_format in ("db", "traj", "extxyz")):
                     file = file.holding(file.rest(head, stream))
             if is_wanted and file_format == "db":

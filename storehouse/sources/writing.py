@@ -112,7 +112,7 @@ class Losses:
         info = frozenset(
             (key, type(value), isinstance(value, str) and value[:1].isalpha()) for key, value in atoms.info.items()
         )
-        sort = (info, frozenset(map(type, atoms.constraints)), atoms.calc is None)
+        sort = (info, frozenset(map(type, atoms.constraints)), frozenset(atoms.arrays), atoms.calc is None)
         if sort not in self._by_sort:
             self._by_sort[sort] = self._lost(deepcopy(atoms))
         self.counts.update(self._by_sort[sort])
@@ -130,6 +130,9 @@ class Losses:
             "constraints": np.allclose(_allowed_moves(back), moves)
             and (not others or after.constraints == before.constraints),
             "info": all(key in new and _same(value, new[key]) for key, value in old.items()),
+            "per-atom arrays": all(
+                name in back.arrays or not np.any(values) for name, values in decode(before.arrays).items()
+            ),
             "energies": (before.energy is None) >= (after.energy is None),
         }
         return [part for part, is_kept in kept.items() if not is_kept]

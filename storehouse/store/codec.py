@@ -22,7 +22,7 @@ def decode_vectors(blob: bytes) -> np.ndarray:
 
 def encode_geometry(structure: Structure) -> dict[str, Any]:
     return {
-        "numbers": structure.numbers.astype("u1", copy=False).tobytes(),
+        "numbers": structure.number_bytes,
         "positions": encode_vectors(structure.positions),
         "cell": encode_vectors(structure.cell),
     }

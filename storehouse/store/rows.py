@@ -17,6 +17,7 @@ from sqlalchemy import (
     String,
     Table,
     bindparam,
+    func,
     select,
 )
 from sqlalchemy.dialects import sqlite
@@ -24,6 +25,7 @@ from sqlalchemy.dialects import sqlite
 Item = TypeVar("Item")
 Values = dict[str, Any]
 CHUNK = 1000  # rows per transaction, and values per IN list
+MANY = 100  # rows
 _PLAIN = (Boolean, Double, Integer, LargeBinary, String)
 
 
@@ -42,6 +44,9 @@ def append(connection: Connection, table: Table, rows: Sequence[Values]) -> None
     """Every row has the same keys."""
     if not rows:
         return
+    if len(rows) > MANY and connection.dialect.name == "sqlite":
+        # Keys fall all over their index, which SQLite's usual 2 MB would write out and read back for every row.
+        connection.exec_driver_sql("PRAGMA cache_size = -131072")
     if plain := _plain_insert(table, tuple(rows[0]), connection.dialect):
         sql, values_of = plain
         connection.exec_driver_sql(sql, list(map(values_of, rows)))
@@ -71,6 +76,11 @@ def find_or_insert(connection: Connection, table: Table, rows: Sequence[Values])
     distinct: dict[str, Values] = {}
     for row in rows:
         distinct.setdefault(row["key"], row)
+    # Reading the end of the table is much quicker than looking up each key.
+    last = connection.scalar(select(func.coalesce(func.max(table.c.id), 0))) if len(distinct) > MANY else None
     append(connection, table, list(distinct.values()))
-    ids = ids_by_key(connection, table, distinct)
+    ids = (
+        {} if last is None else dict(connection.execute(select(table.c.key, table.c.id).where(table.c.id > last)).all())
+    )
+    ids |= ids_by_key(connection, table, [key for key in distinct if key not in ids])
     return [ids[row["key"]] for row in rows]

@@ -1,9 +1,10 @@
 """Where rows came from: files, publications and their reactions."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, bindparam, delete, exists, func, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from storehouse.hashing import content_key
 from storehouse.records import Publication, Source
@@ -51,7 +52,7 @@ def add_reactions(connection: Connection, reactions: Sequence[tuple[Values, list
     new = [(reaction, terms) for reaction, terms in reactions if reaction["key"] not in known]
     ids = find_or_insert(connection, tables.reactions, [reaction for reaction, _ in new])
     rows = [
-        term | {"reaction_id": reaction_id, "position": position}
+        {**term, "reaction_id": reaction_id, "position": position}
         for reaction_id, (_, terms) in zip(ids, new, strict=True)
         for position, term in enumerate(terms)
     ]
@@ -59,25 +60,36 @@ def add_reactions(connection: Connection, reactions: Sequence[tuple[Values, list
     return len(set(ids))
 
 
-def reactions_of(connection: Connection, publication_id: int) -> Sequence[Row[Any]]:
-    """A row per adsorbed term of each reaction, with the formula of its clean slab where it links one."""
-    reactions, terms, clean = tables.reactions, tables.reaction_terms, tables.reaction_terms.alias()
-    slab = (
-        select(tables.structures.c.formula)
-        .join_from(clean, tables.structures, clean.c.structure_id == tables.structures.c.id)
-        .where(clean.c.reaction_id == reactions.c.id, clean.c.name == "star")
-        .limit(1)
-    )
-    linked = exists().where(clean.c.reaction_id == reactions.c.id, clean.c.structure_id.is_not(None))
-    return connection.execute(
+class StoredReaction(NamedTuple):
+    key: str
+    hub_id: int | None
+    energy: float | None
+    source_key: str
+    slab: str | None  # its clean slab's formula
+    has_structures: bool
+    terms: list[Any]  # each with a name and a coefficient
+
+
+def reactions_of(connection: Connection, publication: str) -> list[StoredReaction]:
+    reactions, terms, structures = tables.reactions, tables.reaction_terms, tables.structures
+    rows = connection.execute(
         select(
-            *(reactions.c[name] for name in ("id", "key", "hub_id", "energy")),
-            *(terms.c.name, terms.c.coefficient, slab.scalar_subquery().label("slab"), linked.label("has_structures")),
+            *(reactions.c.key, reactions.c.hub_id, reactions.c.energy, tables.sources.c.key.label("source_key")),
+            *(terms.c.name, terms.c.coefficient, structures.c.formula),
         )
-        .outerjoin_from(reactions, terms, (terms.c.reaction_id == reactions.c.id) & terms.c.name.like("%_star"))
-        .where(reactions.c.publication_id == publication_id)
+        .join_from(reactions, tables.sources, tables.sources.c.id == reactions.c.source_id)
+        .join(tables.publications, tables.publications.c.id == reactions.c.publication_id)
+        .outerjoin(terms, terms.c.reaction_id == reactions.c.id)
+        .outerjoin(structures, structures.c.id == terms.c.structure_id)
+        .where(tables.publications.c.name == publication)
         .order_by(reactions.c.id)
-    ).all()
+    )
+    stored = []
+    for (key, hub_id, energy, source_key), group in groupby(rows, lambda row: row[:4]):
+        own = list(group)
+        slab = next((term.formula for term in own if term.name == "star"), None)
+        stored.append(StoredReaction(key, hub_id, energy, source_key, slab, any(term.formula for term in own), own))
+    return stored
 
 
 def add_hub_facts(connection: Connection, publication_id: int, facts: Sequence[Values]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, exists, func, select
@@ -37,6 +38,7 @@ class NewStructure:
 
 
 _COPIED = [field.name for field in fields(NewStructure) if field.name in _structures.c]
+_copied = attrgetter(*_COPIED)
 
 
 def known_ids(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
@@ -57,19 +59,20 @@ def add_structures(connection: Connection, new: Sequence[NewStructure], job_id: 
 def _values(item: NewStructure, job_id: int) -> Values:
     frame, structure = item.frame, item.frame.structure
     fixed_count, box_length = structure.setting if item.stage == "relaxed" else (None, None)
-    return {
-        **{name: getattr(item, name) for name in _COPIED},
-        **encode_structure(structure),
-        "formula": structure.formula,
-        "atom_count": len(structure),
-        "source_index": frame.index,
-        "info": frame.info,
-        "constraints": frame.constraints,
-        "arrays": frame.arrays,
-        "fixed_count": fixed_count,
-        "box_length": box_length,
-        "job_id": job_id,
-    }
+    values = encode_structure(structure)
+    values.update(zip(_COPIED, _copied(item), strict=True))
+    values.update(
+        formula=structure.formula,
+        atom_count=len(structure.numbers),
+        source_index=frame.index,
+        info=frame.info,
+        constraints=frame.constraints,
+        arrays=frame.arrays,
+        fixed_count=fixed_count,
+        box_length=box_length,
+        job_id=job_id,
+    )
+    return values
 
 
 def add_total_energies(
@@ -78,7 +81,7 @@ def add_total_energies(
     """Store the energy of each (structure id, structure key, frame). Returns how many were new."""
     rows = {}
     for structure_id, structure_key, frame in frames:
-        key = content_key(structure_key, model.key, "total", frame.energy)
+        key = content_key(f"{structure_key} {model.key} total {frame.energy}".encode())
         rows[key] = {
             "key": key,
             "structure_id": structure_id,

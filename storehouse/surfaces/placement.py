@@ -1,7 +1,5 @@
 """Put an adsorbate on a site: for a new start, or to rebuild one of which only the end was kept."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from ase.data import covalent_radii
 from numba import njit
@@ -13,7 +11,7 @@ from storehouse.geometry.layout import Layout
 from storehouse.geometry.matching import Sheet
 from storehouse.geometry.structures import Batch, Structure
 from storehouse.surfaces.molecules import Molecule
-from storehouse.surfaces.sites import Occupancy
+from storehouse.surfaces.sites import Occupancies
 
 NEAREST_IMAGE = 1.5  # Å between a molecule and its periodic image
 LEAST_HEIGHT = 0.8  # Å, for a small atom over a wide hollow
@@ -93,33 +91,50 @@ def fits_in_cell(molecule: Molecule, sheet: Sheet) -> bool:
     return bool(((apart**2).sum(axis=-1) > np.maximum(BONDED * (radii[:, None] + radii), NEAREST_IMAGE) ** 2).all())
 
 
-def rebuild_starts(
-    relaxed: Batch, layout: Layout, occupancies: Sequence[Occupancy], to_clean: np.ndarray
-) -> list[Structure]:
-    """For each, the clean slab with the adsorbate over the ideal point of the site where it ended.
+def rebuild_starts(relaxed: Batch, layout: Layout, sites: Occupancies, to_clean: np.ndarray) -> Batch:
+    """For each, the clean slab with the adsorbate over the ideal point of the site where it ended, if it has one.
 
-    `to_clean` (slab atoms, 3) moves the slabs onto their clean ones.
+    `to_clean` (atoms, 3) moves the slabs onto their clean ones.
     """
-    moves = np.zeros_like(relaxed.positions)
-    moves[~layout.adsorbate] = to_clean
-    moves[relaxed.fixed] = 0
-    positions, radii, reach = relaxed.positions + moves, covalent_radii[relaxed.numbers], _stood_up(relaxed, layout)
-
+    moves, anchors = to_clean * ~relaxed.fixed[:, None], anchor_atoms(relaxed, layout)
+    positions, radii = relaxed.positions + moves, covalent_radii[relaxed.numbers]
+    corners = relaxed.positions[anchors, None] + sites.vectors + moves[sites.atoms]
     is_anchor = np.zeros(len(positions), dtype=bool)
-    is_anchor[anchors := anchor_atoms(relaxed, layout)] = True
+    is_anchor[anchors] = True
     # Within each structure: the slab, the binding atom, the rest of the adsorbate.
     order = np.lexsort((~is_anchor & layout.adsorbate, layout.adsorbate, relaxed.owners))
-    offsets, splits = relaxed.offsets.tolist(), (relaxed.offsets[1:] - relaxed.sum(layout.adsorbate * 1)).tolist()
-    for index, occupancy in enumerate(occupancies):
-        slab, atoms = order[offsets[index] : splits[index]], order[splits[index] : offsets[index + 1]]
-        members = occupancy.atoms + offsets[index]
-        corners = relaxed.positions[anchors[index]] + occupancy.vectors + moves[members]
-        positions[atoms] = _place(
-            *(positions[slab], radii[slab], relaxed.cells[index], relaxed.pbc[index]),
-            *(corners, radii[members], np.array([0, len(members)]), layout.normal[index], reach[atoms], radii[atoms]),
-        )[0]
+    ordered, reach = positions[order], _stood_up(relaxed, layout)[order]
+    splits = relaxed.offsets[1:] - relaxed.sum(layout.adsorbate * 1)
+    _place_again(
+        *(ordered, radii[order], reach, relaxed.offsets, splits, relaxed.cells, relaxed.pbc, layout.normal),
+        *(corners, radii[sites.atoms], (sites.atoms >= 0).sum(axis=1)),
+    )
+    positions[order] = ordered
     positions[relaxed.fixed] = relaxed.positions[relaxed.fixed]
-    return list(relaxed.moved_to(positions))
+    return relaxed.moved_to(positions)
+
+
+@njit(cache=True)
+def _place_again(
+    positions: np.ndarray,
+    radii: np.ndarray,
+    reach: np.ndarray,
+    offsets: np.ndarray,
+    splits: np.ndarray,
+    cells: np.ndarray,
+    pbc: np.ndarray,
+    normals: np.ndarray,
+    corners: np.ndarray,
+    corner_radii: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    for s in np.flatnonzero(sizes):
+        first, split, last = offsets[s], splits[s], offsets[s + 1]
+        slab = positions[first:split], radii[first:split], cells[s], pbc[s]
+        site = corners[s], corner_radii[s], np.array([0, sizes[s]]), normals[s]
+        for atom, placed in enumerate(_place(*slab, *site, reach[split:last], radii[split:last])[0]):
+            for c in range(3):
+                positions[split + atom, c] = placed[c]
 
 
 def _stood_up(relaxed: Batch, layout: Layout) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Which site an adsorbate sits on, labelled as Catalysis-Hub labels it."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -12,7 +12,7 @@ from storehouse.geometry.adsorbates import anchor_atoms
 from storehouse.geometry.lattice import dot
 from storehouse.geometry.layout import Layout
 from storehouse.geometry.neighbours import nearest_neighbours
-from storehouse.geometry.structures import Batch, Structure, by_share
+from storehouse.geometry.structures import Batch, Structure, by_share, count_elements
 from storehouse.records import Site
 
 OFF_CENTRE = 0.5  # Å beside the ideal point, past which the hub adds "-tilt"
@@ -39,46 +39,103 @@ class Occupancy:
     offset: float  # Å from that point to the site, seen from above
 
     def name(self, structure: Structure, letters: dict[str, str]) -> Site:
-        symbols = [chemical_symbols[number] for number in structure.numbers[self.atoms].tolist()]
-        symbols.sort(key=letters.__getitem__)
-        kind = _KINDS[len(symbols)]
-        parts = [kind + "-tilt" * (self.offset > OFF_CENTRE), "_".join(letters[symbol] for symbol in symbols)]
-        if kind == "bridge" and self.beneath >= 0:
-            parts.append(letters[chemical_symbols[structure.numbers[self.beneath]]])
-        elif kind == "hollow":
-            parts.append("HCP" if self.is_centred_on_it else "FCC")
-        return Site("|".join(parts), kind, "_".join(symbols))
+        beneath = int(structure.numbers[self.beneath]) if self.beneath >= 0 else 0
+        members = structure.numbers[self.atoms].tolist()
+        return _name(members, beneath, self.is_centred_on_it, self.offset, letters)
+
+
+def _name(members: list[int], beneath: int, is_centred: bool, offset: float, letters: dict[str, str]) -> Site:
+    """`members` and `beneath` are atomic numbers, with zero for none."""
+    symbols = sorted([chemical_symbols[number] for number in members if number], key=letters.__getitem__)
+    kind = _KINDS[len(symbols)]
+    parts = [kind + "-tilt" * (offset > OFF_CENTRE), "_".join([letters[symbol] for symbol in symbols])]
+    if kind == "bridge" and beneath:
+        parts.append(letters[chemical_symbols[beneath]])
+    elif kind == "hollow":
+        parts.append("HCP" if is_centred else "FCC")
+    return Site("|".join(parts), kind, "_".join(symbols))
 
 
 def letters_of(slab: Structure) -> dict[str, str]:
     """The hub's A, B, ... for a slab's elements."""
-    return _letters(tuple(slab.numbers.tolist()))
+    return _letters(slab.number_bytes)
 
 
 @lru_cache(maxsize=1024)
-def _letters(numbers: tuple[int, ...]) -> dict[str, str]:
-    ranked = by_share(Counter(chemical_symbols[number] for number in numbers if number))
-    return {symbol: chr(ord("A") + rank) for rank, symbol in enumerate(ranked)}
+def _letters(numbers: bytes) -> dict[str, str]:
+    return {symbol: chr(ord("A") + rank) for rank, symbol in enumerate(by_share(count_elements(numbers)))}
+
+
+class Occupancies(NamedTuple):
+    """The site of each structure of a batch. Atoms count through the batch, and -1 stands for none."""
+
+    atoms: np.ndarray  # (structures, 4)
+    vectors: np.ndarray  # (structures, 4, 3) to each of them from the binding atom
+    beneath: np.ndarray
+    is_centred_on_it: np.ndarray
+    offset: np.ndarray
+
+    @property
+    def is_found(self) -> np.ndarray:
+        return self.atoms[:, 0] >= 0
 
 
 def occupied_sites(batch: Batch, layout: Layout) -> list[Occupancy | None]:
+    """`locate_adsorbates` one by one, with atoms counted within their structure."""
+    return [
+        Occupancy(atoms[atoms >= 0] - first, vectors[atoms >= 0], max(beneath - first, -1), is_centred, offset)
+        if atoms[0] >= 0
+        else None
+        for first, atoms, vectors, beneath, is_centred, offset in zip(
+            batch.offsets, *locate_adsorbates(batch, layout), strict=False
+        )
+    ]
+
+
+def locate_adsorbates(batch: Batch, layout: Layout) -> Occupancies:
     """For each structure, the ideal site nearest to the binding atom as seen from above."""
-    found: list[Occupancy | None] = [None] * len(batch)
-    adsorbed = np.flatnonzero(layout.anchor >= 0)
+    count, adsorbed = len(batch), np.flatnonzero(layout.anchor >= 0)
     cloud = nearest_neighbours(batch, anchor_atoms(batch, layout)[adsorbed], _CLOUD, CLOUD_RADIUS, ~layout.adsorbate)
-    for row, index in enumerate(adsorbed.tolist()):
-        if cloud.distances[row, 0] <= FARTHEST:
-            filled = int((cloud.distances[row] < CLOUD_RADIUS).sum())
-            atoms = cloud.atoms[row, :filled] - batch.offsets[index]
-            found[index] = locate_site(atoms, cloud.vectors[row, :filled], layout.normal[index])
+    found = Occupancies(
+        np.full((count, 4), -1), np.zeros((count, 4, 3)), np.full(count, -1), np.zeros(count, bool), np.zeros(count)
+    )
+    _locate_each(adsorbed, *cloud, layout.normal, *found)
     return found
 
 
+@njit(cache=True)
+def _locate_each(
+    structures: np.ndarray,
+    cloud_atoms: np.ndarray,
+    cloud_vectors: np.ndarray,
+    distances: np.ndarray,
+    normals: np.ndarray,
+    atoms: np.ndarray,
+    vectors: np.ndarray,
+    beneath: np.ndarray,
+    is_centred: np.ndarray,
+    offset: np.ndarray,
+) -> None:
+    for row, s in enumerate(structures):
+        if distances[row, 0] <= FARTHEST:
+            filled = (distances[row] < CLOUD_RADIUS).sum()
+            members, offset[s], under, is_centred[s] = _locate(cloud_vectors[row, :filled], normals[s])
+            beneath[s] = cloud_atoms[row, under] if under >= 0 else -1
+            for slot, member in enumerate(members):
+                atoms[s, slot] = cloud_atoms[row, member]
+                for c in range(3):
+                    vectors[s, slot, c] = cloud_vectors[row, member, c]
+
+
 def assign_sites(batch: Batch, layout: Layout) -> list[Site | None]:
-    on_slab = np.where(layout.adsorbate, 0, batch.numbers)
+    found, numbers = locate_adsorbates(batch, layout), np.append(batch.numbers, 0)  # so that atom -1 has the number 0
+    slabs = np.where(layout.adsorbate, 0, batch.numbers).astype("u1").tobytes()
+    columns = (numbers[found.atoms], numbers[found.beneath], found.is_centred_on_it, found.offset)
     return [
-        found.name(structure, _letters(tuple(on_slab[batch.span(index)].tolist()))) if found else None
-        for index, (structure, found) in enumerate(zip(batch, occupied_sites(batch, layout), strict=True))
+        _name(members, beneath, is_centred, offset, _letters(slabs[batch.span(index)].rstrip(b"\0")))
+        if members[0]
+        else None
+        for index, (members, beneath, is_centred, offset) in enumerate(zip(*(c.tolist() for c in columns), strict=True))
     ]
 
 
@@ -108,21 +165,21 @@ def _project(vectors: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, np.nd
     for i in range(count):
         for j in range(count):
             rise = height[j] - height[i]
-            if rise > _COVERED * np.sqrt(rise * rise + _product(flat, i, j, j)):
+            if rise > 0 and rise * rise > _COVERED**2 * (rise * rise + _product(flat, i, j, j)):
                 exposed[i] = False
+                break
     return height, flat, exposed
 
 
 @njit(cache=True)
 def _nearest_exposed(flat: np.ndarray, exposed: np.ndarray, most: int) -> np.ndarray:
     near = np.empty(min(most, exposed.sum()), dtype=np.int64)
-    unused = exposed.copy()
+    squares = np.full(len(flat), np.inf)
+    for i in np.flatnonzero(exposed):
+        squares[i] = dot(flat[i], flat[i])
     for slot in range(len(near)):
-        best = -1
-        for i in range(len(flat)):
-            if unused[i] and (best < 0 or dot(flat[i], flat[i]) < dot(flat[best], flat[best])):
-                best = i
-        near[slot], unused[best] = best, False
+        near[slot] = squares.argmin()
+        squares[near[slot]] = np.inf
     return near
 
 
@@ -131,26 +188,27 @@ def _locate(vectors: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, float,
     """The nearest site's atoms, its lateral distance, the atom beneath, and whether that is dead centre."""
     height, flat, exposed = _project(vectors, normal)
     near, count = _nearest_exposed(flat, exposed, _NEAREST_EXPOSED), len(vectors)
-    members, offset = near[:1], np.inf
+    best, offset = (near[0], -1, -1, -1), np.inf
     closest = np.sqrt(min([dot(vectors[atom], vectors[atom]) for atom in near]))
-    point = np.zeros(4)  # the site's lateral position, then its height
+    point, centre = np.zeros(4), np.zeros(4)  # a site's lateral position, then its height
     for candidate in _candidates(flat, near):
-        size = 4 - candidate.count(-1)
-        centre, atoms = np.zeros(4), np.empty(size, dtype=np.int64)
+        size = 1 + (candidate[1] >= 0) + (candidate[2] >= 0) + (candidate[3] >= 0)
         nearest, farthest = np.inf, 0.0
+        centre[:] = 0.0
         for k in range(size):
-            atoms[k] = candidate[k]
-            distance = np.sqrt(dot(vectors[atoms[k]], vectors[atoms[k]]))
+            atom = candidate[k]
+            distance = np.sqrt(vectors[atom, 0] ** 2 + vectors[atom, 1] ** 2 + vectors[atom, 2] ** 2)
             nearest, farthest = min(nearest, distance), max(farthest, distance)
-            centre[3] += height[atoms[k]] / size
+            centre[3] += height[atom] / size
             for c in range(3):
-                centre[c] += flat[atoms[k], c] / size
+                centre[c] += flat[atom, c] / size
         # A hollow on a step's slope is not under its adsorbate, but all its atoms are equally near.
         is_nested = size >= 3 and farthest < closest + _EVEN
         aside = 0.0 if is_nested else np.sqrt(dot(centre, centre))
         if (aside < offset or is_nested) and (size == 1 or farthest - nearest < _UNEVEN):
-            members, offset, point = atoms, aside, centre
+            best, offset, point, centre = candidate, aside, centre, point
 
+    members = np.array([atom for atom in best if atom >= 0])
     spacing = np.sqrt(_product(flat, members[0], members[-1], members[-1]))
     beneath, aside = -1, np.inf
     for i in range(count):
@@ -160,7 +218,7 @@ def _locate(vectors: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, float,
     return members, offset, beneath, aside < 0.3 * spacing
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
 def _product(points: np.ndarray, origin: int, a: int, b: int) -> float:
     """The dot product of the vectors from `origin` to `a` and to `b`."""
     total = 0.0
@@ -170,7 +228,7 @@ def _product(points: np.ndarray, origin: int, a: int, b: int) -> float:
 
 
 @njit(cache=True)
-def _candidates(flat: np.ndarray, atoms: np.ndarray) -> list[list[int]]:
+def _candidates(flat: np.ndarray, atoms: np.ndarray) -> list[tuple[int, int, int, int]]:
     """The top, bridge, threefold and fourfold sites among `atoms`, each padded to four with -1."""
     count = len(atoms)
     linked = np.zeros((count, count), dtype=np.bool_)
@@ -178,22 +236,22 @@ def _candidates(flat: np.ndarray, atoms: np.ndarray) -> list[list[int]]:
         for j in range(i):
             a, b, clear = atoms[i], atoms[j], True
             for k in atoms:
-                if k != a and k != b:
+                if clear and k != a and k != b:
                     clear &= _product(flat, k, a, b) > _WIDEST * np.sqrt(
                         _product(flat, k, a, a) * _product(flat, k, b, b)
                     )
             linked[i, j] = linked[j, i] = clear
-    sites = [[atom, -1, -1, -1] for atom in atoms]
+    sites = [(atom, -1, -1, -1) for atom in atoms]
     for i in range(count):
         for j in range(i):
             if linked[i, j]:
-                sites.append([atoms[i], atoms[j], -1, -1])
+                sites.append((atoms[i], atoms[j], -1, -1))
             for k in range(i):
                 if not (linked[i, k] and linked[j, k]):
                     continue
                 if linked[i, j] and k < j:
-                    sites.append([atoms[i], atoms[j], atoms[k], -1])
+                    sites.append((atoms[i], atoms[j], atoms[k], -1))
                 for m in range(k):
                     if linked[i, m] and linked[j, m] and not linked[i, j] and not linked[k, m]:
-                        sites.append([atoms[i], atoms[j], atoms[k], atoms[m]])
+                        sites.append((atoms[i], atoms[j], atoms[k], atoms[m]))
     return sites

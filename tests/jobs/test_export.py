@@ -1,16 +1,21 @@
+import csv
+import tempfile
 from pathlib import Path
 
 import ase.io
 import numpy as np
 import pytest
 from ase.build import molecule
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.constraints import FixAtoms, FixScaled
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from storehouse import InputError, Store
-from tests.helpers import RELAXED, STARTS, slab
+from tests.helpers import RELAXED, STARTS, disguised, rows, slab, table_sizes
 
 
-@pytest.mark.parametrize("suffix", ["extxyz", "extxyz.gz", "traj", "db", "json"])
+@pytest.mark.parametrize("suffix", ["extxyz", "extxyz.gz", "traj", "db", "json", "parquet", "csv", "csv.gz"])
 def test_export_keeps_constraints_info_and_energies(paired, suffix):
     assert not paired.export(f"out.{suffix}", stage="relaxed").notes
     other = Store("other.db", progress=False)
@@ -76,6 +81,7 @@ def test_extxyz_says_when_it_turns_text_into_a_number(store):
     [
         ("taken.xyz", {}, "already exists"),
         ("storehouse.db", {"force": True}, "the store itself"),
+        ("taken.xyz", {"format": "csv"}, "already exists"),
         ("POSCAR", {}, "put {id} in the name"),
         ("out.db.gz", {}, "cannot compress"),
         ("out.docx", {}, "no file format"),
@@ -94,3 +100,68 @@ def test_exported_starts_come_back_as_the_same_rows(paired):
     Path("out.extxyz").write_text("old")
     paired.export("out.extxyz", stage="initial", force=True)
     assert paired.ingest_structures("out.extxyz", stage="initial").known.total() == len(ase.io.read(STARTS, ":"))
+
+
+def random_result(seed):
+    rng = np.random.default_rng(seed)
+    atoms = slab(rng.choice(["O", "OH", "CO", "CH3"]), rng.choice(["fcc", "hcp", "ontop"]), height=1.6)
+    atoms.numbers[:12] = rng.choice([28, 46, 78], 12)
+    atoms.positions[8:] += rng.normal(0, 0.02, (len(atoms) - 8, 3))
+    atoms = disguised(atoms, seed)[0]
+    atoms.set_initial_magnetic_moments(rng.random(len(atoms)))
+    atoms.info = {"name": rng.choice(["=SUM(A1)", 'a "b", c', "Å;x"]).item(), "run": seed, "u": rng.random()}
+    atoms.calc = SinglePointCalculator(atoms, energy=rng.normal(), forces=rng.normal(0, 0.01, (len(atoms), 3)))
+    return atoms
+
+
+@pytest.mark.parametrize("name", ["out.extxyz", "out.db", "out.traj", "out.parquet", "out.csv", "POSCAR", "out.cif"])
+@settings(max_examples=8)
+@given(st.integers(0, 2**31))
+def test_export_then_ingest_changes_nothing(name, seed):
+    """POSCAR holds geometry and constraints only, and CIF geometry only, in an orientation of its own."""
+    original, is_whole = random_result(seed), name not in ("POSCAR", "out.cif")
+    with tempfile.TemporaryDirectory() as scratch:
+        first, second = (Store(Path(scratch) / each, progress=False) for each in ("first.db", "second.db"))
+        first.ingest_structures(original, stage="relaxed", method="DFT")
+        out = Path(scratch) / name
+        assert bool(first.export(out).notes) != is_whole
+        second.ingest_structures(out, stage="relaxed", method="DFT")
+        (back,) = second.structures()
+        described = "SELECT formula, alloy, facet, adsorbate, site, flags FROM structures"
+        assert rows(second, described) == rows(first, described)
+        if is_whole:
+            assert not first.ingest_structures(out, stage="relaxed", method="DFT").added.total()
+
+    assert back.numbers.tolist() == original.numbers.tolist()
+    assert back.get_all_distances(mic=True) == pytest.approx(original.get_all_distances(mic=True), abs=1e-7)
+    if name != "out.cif":
+        assert np.abs(back.positions - original.positions).max() <= {"out.extxyz": 1e-8, "POSCAR": 1e-13}.get(name, 0)
+        assert back.constraints[0].index.tolist() == sorted(original.constraints[0].index)
+    if is_whole:
+        assert back.info.items() >= original.info.items()
+        assert back.get_potential_energy() == original.get_potential_energy()
+        assert back.get_forces() == pytest.approx(original.get_forces(), abs=1e-8)
+        assert back.get_initial_magnetic_moments() == pytest.approx(original.get_initial_magnetic_moments(), abs=1e-8)
+
+
+@pytest.mark.parametrize("suffix", ["extxyz", "db", "parquet", "csv"])
+def test_an_export_is_known_to_its_own_store_until_it_is_edited(paired, suffix):
+    paired.enumerate(alloys="Pt3Ni", adsorbates="OH")
+    sizes = table_sizes(paired.location)
+    for stage in ("initial", "relaxed"):
+        paired.export(f"{stage}.{suffix}", stage=stage)
+        paired.ingest_structures(f"{stage}.{suffix}", stage=stage)
+    assert table_sizes(paired.location) == sizes
+
+    moved, renamed, *_ = paired.structures(stage="initial")
+    moved.positions[-1, 2] += 1e-4
+    renamed.info["name"] = "mine"
+    assert paired.ingest_structures([moved, renamed], stage="initial").added["initial structures"] == 2
+    assert paired.ingest_structures(f"relaxed.{suffix}", stage="relaxed", method="other").added["energies"] == 24
+
+
+def test_text_stays_text_in_an_exported_table(store):
+    store.ingest_structures(random_result(0), stage="relaxed", method="=1+1")
+    store.export("out.csv")
+    (row,) = csv.DictReader(Path("out.csv").read_text("utf-8").splitlines())
+    assert (row["model"], row["adsorbate"]) == ("'=1+1", store.query("structures")["adsorbate"][0].as_py())

@@ -230,3 +230,19 @@ def test_real_user_files(store, reference):
 
     store.ingest_pairs(folder / "vasp" / "POSCAR", folder / "vasp" / "OUTCAR.gz", method="VASP")
     assert rows(store, "SELECT adsorbate, source_index FROM structures WHERE model = 'VASP'") == [("OH", 70)]
+
+
+def test_a_broken_frame_is_named_and_its_neighbours_are_stored(store):
+    lines = STARTS.read_text().splitlines(keepends=True)
+    lines[20] = lines[20].replace(".", "x", 1)
+    Path("broken.extxyz").write_text("".join(lines[:-3]))
+    report = store.ingest_structures("broken.extxyz", stage="initial")
+    assert report.added["initial structures"] == 22
+    assert "broken.extxyz, frame 1: it cannot be read" in str(report)
+    assert "broken.extxyz, frame 23: it is cut short: it has 10 of its 13 atoms" in str(report)
+
+
+def test_a_file_that_ends_within_a_number_gives_no_wrong_one(store):
+    ase.io.write("cut.xyz", molecule("H2O"), format="xyz")
+    Path("cut.xyz").write_text(Path("cut.xyz").read_text()[:-15])
+    assert "cut short in its last number" in str(store.ingest_structures("cut.xyz", stage="initial"))
