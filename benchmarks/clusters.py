@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +19,7 @@ from storehouse.energy.loading import load_energy_model
 from storehouse.energy.relax import relax
 from storehouse.evolver.adaptive import OPERATORS
 from storehouse.evolver.moves import random_seed
+from storehouse.evolver.pool import Pool
 from storehouse.evolver.search import cluster_rule
 from storehouse.geometry.clusters import System
 from storehouse.geometry.structures import Batch
@@ -45,15 +47,20 @@ def relaxation_seconds() -> tuple[float, float, float]:
 
 def timed_search(store: Store, name: str, model: str, calls: int, **options: object) -> tuple[int, float]:
     """Relaxations, and the share of the time that went into identifying and storing them."""
-    commit, storing = evolve._Run._commit, []
+    storing = []
 
-    def timed_commit(*arguments: object) -> None:
-        began = time.perf_counter()
-        commit(*arguments)
-        storing.append(time.perf_counter() - began)
+    def timed(owner: type, name: str) -> AbstractContextManager[object]:
+        method = getattr(owner, name)
+
+        def timing(*arguments: object) -> object:
+            began, result = time.perf_counter(), method(*arguments)
+            storing.append(time.perf_counter() - began)
+            return result
+
+        return mock.patch.object(owner, name, timing)
 
     began = time.perf_counter()
-    with mock.patch.object(evolve._Run, "_commit", timed_commit):
+    with timed(evolve._Run, "_commit"), timed(Pool, "offer"):
         result = store.evolve(name, model, max_force_calls=calls, fresh=True, **options)
     return result.report.added["individuals"], sum(storing) / (time.perf_counter() - began)
 
@@ -88,4 +95,9 @@ def run(scratch: Path) -> Iterator[Result]:
         yield Result(f"{name}: of the 30 lowest minima known, one run holds", str(held), "≥ 25", held >= 25)
         for how, (relaxations, share) in timings.items() if name == "LJ38" else ():
             text = f"{share:.0%} of the time, over {relaxations:,} relaxations"
-            yield Result(f"Identifying and storing LJ38's minima, {how}", text, "< 50%", share < 0.5)
+            yield Result(
+                f"Identifying and storing LJ38's minima, {how}",
+                text,
+                "< 50%, over 10,000",
+                share < 0.5 and relaxations >= 10_000,
+            )

@@ -50,13 +50,15 @@ def methods(scratch: Path) -> dict[str, tuple[Callable[..., tuple[int, bool]], i
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    goals, means = global_minima(), {}
+    goals, means, floors = global_minima(), {}, {}
     for method, (search, seeds, cap) in methods(scratch).items():
         if method not in os.environ.get("STOREHOUSE_SEARCH_METHODS", method).split(","):
             continue
         for name in SYSTEMS:
             calls, successes = np.sum([search(name, goals[name], FIRST_SEED + n, cap) for n in range(seeds)], axis=0)
-            mean = means[method, name] = calls / max(successes, 1)
+            mean = calls / max(successes, 1)
+            means[method, name] = mean if successes else None
+            floors[method, name] = mean
             text = f"{'' if successes else '> '}{mean:,.0f} ({successes} of {seeds} within {cap:,})"
             target = TARGETS.get(name) if method == "Default" else None
             yield Result(f"{method}, {name}", text, *([f"≤ {target:,}", mean <= target] if target else []))
@@ -64,11 +66,10 @@ def run(scratch: Path) -> Iterator[Result]:
         ("Denoiser alone", "Noise on good parents", 0.5),
         ("Default", "Default without the denoiser", 1),
     ):
-        if ratios := [
-            means[ours, name] / means[control, name]
-            for name in SYSTEMS
-            if {(ours, name), (control, name)} <= means.keys()
-        ]:
-            yield Result(
-                f"{ours} over: {control}", f"{min(ratios):.2f} to {max(ratios):.2f}", f"< {most}", max(ratios) < most
-            )
+        if not {(ours, SYSTEMS[0]), (control, SYSTEMS[0])} <= means.keys():
+            continue
+        # A control that never succeeded took at least what it spent. Without a success of ours there is no ratio.
+        ratios = {name: means[ours, name] / floors[control, name] for name in SYSTEMS if means[ours, name]}
+        text = ", ".join(f"{name} {'' if means[control, name] else '< '}{ratio:.2f}" for name, ratio in ratios.items())
+        met = len(ratios) == len(SYSTEMS) and max(ratios.values()) < most
+        yield Result(f"{ours} over: {control}", text, f"< {most} on all {len(SYSTEMS)}", met)

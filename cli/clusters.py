@@ -12,6 +12,9 @@ from storehouse.cli.options import device_option, file_format_option, retry_opti
 from storehouse.cli.output import finish_input, output_format_option, print_table, printable, say
 
 _MODELS = "gupta, emt, chgnet, mace:..., uma:..., ase:module:factory, or lj for LJ clusters."
+_floor_option = click.option(
+    "--energy-floor", type=float, metavar="ENERGY", help="Flag what the model relaxes below this as its fault."
+)
 
 
 def _lengths(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
@@ -33,7 +36,7 @@ def _lengths(_context: click.Context, _option: click.Parameter, text: str | None
 )
 @click.option("--fresh", is_flag=True, help="Take nothing from what the store holds.")
 @click.option("--operators", multiple=True, help="Only these, such as symmetric,surface.")
-@click.option("--energy-floor", type=float, metavar="ENERGY", help="Flag what lies below as a fault of the model.")
+@_floor_option
 @click.option("--preset", type=click.Choice(["default", "paper"]), default="default")
 @click.option("--population", type=int, help="Paper preset.  [default: 64 for LJ, else 256]")
 @click.option("--pressure", type=float, help="Paper preset: the selection pressure.  [default: 20]")
@@ -63,6 +66,7 @@ def evolve(store: Store, **options: Any) -> None:
 @click.option("--top", type=int, metavar="K", help="Only the K lowest under the old model.")
 @click.option("--from", "old", metavar="MODEL", help="The old model.  [default: the one that found most minima]")
 @click.option("--show", default=30, show_default=True, type=click.IntRange(0), help="Rows of the table; 0 for all.")
+@_floor_option
 @output_format_option
 @retry_option
 @device_option

@@ -5,10 +5,10 @@ SELECT
     start.minimum_id,
     child.model,
     CASE
+        WHEN child.flagged THEN child.flags
         WHEN ended.minimum_id = start.minimum_id THEN 'survived'
         WHEN reached.structure_id = child.structure_id THEN 'changed'
-        WHEN ended.minimum_id IS NOT NULL THEN 'merged'
-        ELSE child.flags
+        ELSE 'merged'
     END AS fate,
     ended.minimum_id AS ended_in,
     child.structure_id

@@ -11,6 +11,7 @@ WITH scored AS (
     FROM raw.minimum_structures AS member
     JOIN raw.structures AS s ON s.id = member.structure_id
     JOIN raw.energies AS e ON e.structure_id = member.structure_id AND e.kind = 'total'
+    WHERE member.structure_id NOT IN (SELECT structure_id FROM raw.verdicts)
 ),
 chosen AS (
     SELECT m.system, scored.*, model.name AS model

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -45,7 +44,7 @@ class ClusterMethods(StoreBase):
         from storehouse.jobs.potentials import cluster_potential
 
         options = EvolveOptions(checked_seed(seed), preset, operators, fresh, energy_floor, population, pressure, radii)
-        budget = None if max_force_calls is None else operator.index(max_force_calls)
+        budget = None if max_force_calls is None else int(max_force_calls)
         composition = System.named(system)
         name, potential = cluster_potential(composition, model, device)
         return evolve(
@@ -60,6 +59,7 @@ class ClusterMethods(StoreBase):
         relax: bool = False,
         top: int | None = None,
         old: str | None = None,
+        energy_floor: float | None = None,
         retry_failed: bool = False,
         device: str = "auto",
     ) -> Reranking:
@@ -71,4 +71,6 @@ class ClusterMethods(StoreBase):
         database, composition = self._database(), System.named(system)
         refuse_unknown(database, composition)
         name, potential = cluster_potential(composition, model, device)
-        return rerank(database, composition, name, potential, relax, top, old, retry_failed, self.progress)
+        return rerank(
+            database, composition, name, potential, relax, top, old, energy_floor, retry_failed, self.progress
+        )

@@ -141,6 +141,8 @@ class AdaptiveSearch(Search):
                 swapped = self.denoiser.settle(moves.swap(best[0], self.system.numbers, rng), rng)
                 best = min(best, swapped, key=preference)
             positions = self.denoiser.settle(best[0], rng)[0]  # a second chance to fall off a saddle
+            if moves.looks_symmetric(positions, bond):
+                positions = moves.shaken(positions, bond, rng)  # the model may see a saddle where the denoiser does not
         else:
             positions = moves.shaken(operator.move(*given), bond, rng)
         parents = [] if member is None else [int(self.pool["number"][member])]

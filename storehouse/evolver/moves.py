@@ -18,6 +18,13 @@ def shaken(points: np.ndarray, bond: float, rng: Generator) -> np.ndarray:
     return points + rng.normal(0, SHAKE * bond, points.shape)
 
 
+def looks_symmetric(points: np.ndarray, bond: float) -> bool:
+    """Whether it is flat, or many of its atoms have a twin at the same mean distance from the rest."""
+    reach = np.sort(np.linalg.norm(points[:, None] - points, axis=2).mean(axis=1))
+    is_flat = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[-1] < 0.05 * bond
+    return bool(is_flat or (np.diff(reach) < 0.015 * bond / len(points)).mean() > 0.25)
+
+
 def random_seed(radii: np.ndarray, rng: Generator) -> np.ndarray:
     return _cloud(len(radii), 2 * radii.mean(), NO_SYMMETRY, rng)
 

@@ -63,17 +63,23 @@ def cluster_rule(system: System, model: EnergyModel, scale: Scale | None = None)
     return Rule(model.force_tolerance, 400 + 3 * len(system), float(0.2 * bond), stiffness, precondition=True)
 
 
+def below_floor(floor: float) -> Verdict:
+    return Verdict("unphysical", f"its energy is below the floor of {floor:g} eV")
+
+
 def judge(system: System, starts: Batch, result: Relaxation, rule: Rule, floor: float | None = None) -> list[Outcome]:
     outcomes = []
     for index, end in enumerate(starts.moved_to(result.positions)):
         energy, converged = float(result.energies[index]), bool(result.converged[index])
         found = survey(end.positions, system.radii(end.numbers))
-        verdicts = found.verdicts(len(end))
+        verdicts = found.verdicts(end.numbers)
         if floor is not None and energy < floor:
-            verdicts.append(Verdict("unphysical", f"its energy is below the floor of {floor:g} eV"))
+            verdicts.append(below_floor(floor))
         if not converged:
             verdicts.append(Verdict("unrelaxed", f"it did not reach {rule}"))
         forces, calls = result.forces[starts.span(index)], int(result.force_calls[index])
+        if converged and (held := np.linalg.norm(forces[end.fixed], axis=1).max(initial=0)) > len(end) * rule.fmax:
+            verdicts.append(Verdict("constrained", f"its fixed atoms hold back a force of {held:.2g} eV/Å"))
         outcomes.append(Outcome(end, energy, forces, calls, converged, found, verdicts))
     return outcomes
 

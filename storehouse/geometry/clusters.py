@@ -20,7 +20,9 @@ LJ_ELEMENT, LJ_BOND = atomic_numbers["Ar"], 2 ** (1 / 6)
 NEIGHBOUR = 1.2  # typical bonds; the second shell starts at 1.41
 FLAT = 0.15  # bonds, as the root mean square distance from a plane
 HOLLOW = 0.9  # bonds from the centre to the nearest atom
+MULTIPLE_BOND = 0.55  # in place of COLLIDED, for the metals whose dimers are as short as V2's 0.58
 
+_BINDS_MULTIPLY = np.isin(range(256), [atomic_numbers[symbol] for symbol in ("V", "Nb", "Ta", "Cr", "Mo", "W")])
 _RADII = covalent_radii.copy()
 _RADII[[2, 10, 18, 36, 54]] = vdw_radii[[2, 10, 18, 36, 54]]  # noble gases form no bonds
 
@@ -112,11 +114,11 @@ class Survey(NamedTuple):
     fivefold: int  # bonds ringed by five common neighbours: none in fcc, a row in a decahedron, many in an icosahedron
     shape: str  # planar, cage or compact
 
-    def verdicts(self, atom_count: int) -> list[Verdict]:
-        if self.closest < COLLIDED:
+    def verdicts(self, numbers: np.ndarray) -> list[Verdict]:
+        if self.closest < (MULTIPLE_BOND if _BINDS_MULTIPLY[numbers].any() else COLLIDED):
             return [Verdict("collision", f"two atoms are {self.closest:.2f} bond lengths apart")]
-        if self.connected < atom_count:
-            return [Verdict("fragmented", f"its largest piece has {self.connected} of {atom_count} atoms")]
+        if self.connected < len(numbers):
+            return [Verdict("fragmented", f"its largest piece has {self.connected} of {len(numbers)} atoms")]
         return []
 
 

@@ -10,15 +10,14 @@ import numpy as np
 from sqlalchemy import Connection
 
 from storehouse.energy.interface import EnergyModel
-from storehouse.energy.relax import KernelModel
 from storehouse.errors import InputError, StoreError
 from storehouse.evolver.adaptive import AdaptiveSearch, checked_operators
 from storehouse.evolver.search import Individual, Search
 from storehouse.geometry.clusters import System, isolated
 from storehouse.hashing import content_key
 from storehouse.jobs.lists import as_list
-from storehouse.jobs.minimum_finder import Find, MinimumFinder
-from storehouse.jobs.potentials import Forgiving, named
+from storehouse.jobs.minimum_finder import Find, MinimumFinder, apply_floor
+from storehouse.jobs.potentials import failure_of, forgiving, named
 from storehouse.jobs.runner import Job, begin_task, running
 from storehouse.progress import progress_bar
 from storehouse.records import Report
@@ -106,17 +105,16 @@ def evolve(
         budget = CALLS_PER_ATOM * len(system) * (PATIENCE if stop_at is not None or options.preset == "paper" else 1)
     if budget < 1:
         raise InputError(f"A search needs at least one force call, not {budget}.")
-    if not all(energy is None or math.isfinite(energy) for energy in (stop_at, options.energy_floor)):
-        raise InputError("--stop-at and --energy-floor take finite energies.")
-    search, settings = _new_search(
-        system, potential if isinstance(potential, KernelModel) else Forgiving(potential), options
-    )
+    if not math.isfinite(stop_at or 0):
+        raise InputError("--stop-at takes a finite energy.")
+    search, settings = _new_search(system, forgiving(potential), options)
     name, identity = named(database, name, potential)
     parameters = settings | {"model": name, "stop_at": stop_at, "max_force_calls": budget}
     goal = -math.inf if stop_at is None else stop_at + REACHED
 
     with running(database, "evolve", parameters, progress, options.seed, potential.device) as job:
         run = _Run(job, search, options, *begin_task(job, "evolve", identity, name, settings, retry_failed=False))
+        apply_floor(job, system, run.model, options.energy_floor)
         run.go(budget, goal)
     with database.reading() as connection:
         name = name_of_key(connection, identity.key)
@@ -202,7 +200,7 @@ class _Run:
                 self.best = min([self.best, *(i.outcome.energy for i in individuals if i.outcome.is_minimum)])
                 has_answered |= any(math.isfinite(individual.outcome.energy) for individual in individuals)
                 if not has_answered and search.born >= min(HOPELESS, budget - 1) > 0:
-                    cause = getattr(search.model, "error", None) or "it gives energies that are not finite"
+                    cause = failure_of(search.model)
                     raise InputError(f"The model failed on each of the first {search.born} starts: {cause}")
                 if has_answered and time.monotonic() > due:
                     self._commit(waiting)
@@ -233,6 +231,8 @@ class _Run:
                 )
             evolutions.add_individuals(connection, self.id, rows, job.id)
             evolutions.save_state(connection, self.id, search.force_calls, search.save())
+        if failed := len(individuals) - len(ended):
+            job.report.notes[f"starts had no energy; the last because {failure_of(search.model)}"] += failed
         job.report.added["individuals"] += len(rows)
         job.report.added["force calls"] += search.force_calls - self.committed_calls
         self.committed_calls = search.force_calls

@@ -1,5 +1,6 @@
 """Add the user's own clusters to the store's minima."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -34,6 +35,8 @@ def ingest_clusters(
                 for frame in frames:
                     try:
                         system = System.of(cluster := isolated(frame.structure))
+                        if json.loads(frame.info or "{}").get("charge") not in (None, 0, "0"):
+                            raise InputError("It is charged, and the energy models see only neutral clusters.")
                     except InputError as error:
                         job.report.fail(Skip(f"{input_name(given)}, frame {frame.index}", str(error)))
                         continue
@@ -43,7 +46,7 @@ def ingest_clusters(
                         frame.structure, "cluster", method, frame.energy, frame.constraints, frame.info, frame.arrays
                     )
                     new = NewStructure(
-                        key, frame, "relaxed", "ingested", "cluster", verdicts=found.verdicts(len(cluster))
+                        key, frame, "relaxed", "ingested", "cluster", verdicts=found.verdicts(cluster.numbers)
                     )
                     job.report.known["clusters"] += key in by_system[system.name]
                     by_system[system.name].setdefault(key, Find(new, cluster, found))

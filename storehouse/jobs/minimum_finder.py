@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from storehouse.evolver.search import Outcome
+from storehouse.errors import InputError
+from storehouse.evolver.search import Outcome, below_floor
 from storehouse.geometry.clusters import Survey, System, isolated, survey
 from storehouse.geometry.structures import Structure
 from storehouse.geometry.superposition import ALIKE, SAME, SAME_ENERGY, Outline, misfit, outline_of, shortlist
@@ -43,6 +44,20 @@ class Find:
         new = NewStructure(key, frame, "relaxed", "computed", "cluster", verdicts=outcome.verdicts)
         new.model_id, new.task_id = model.id, task.id
         return cls(new, outcome.structure, outcome.survey, (outcome.converged, outcome.force_calls, rule), came_from)
+
+
+def apply_floor(job: Job, system: System, model: StoredModel, floor: float | None) -> None:
+    """A hole in a model shows only after a run has fallen into it, so the floor also bears on what is stored."""
+    if floor is None:
+        return
+    if not np.isfinite(floor):
+        raise InputError("--energy-floor takes a finite energy.")
+    check, reason = below_floor(floor)
+    with job.database.writing() as connection:
+        ids = minima.unflagged_below(connection, system.name, model, floor)
+        rows = [{"structure_id": each, "check_name": check, "reason": reason, "job_id": job.id} for each in ids]
+        append(connection, tables.verdicts, rows)
+    job.report.flagged.update([check] * len(ids))
 
 
 class Place(NamedTuple):
@@ -93,7 +108,7 @@ class MinimumFinder:
         for row in minima.members_after(connection, self.system.name, self._last_id):
             cluster = isolated(decode_structure(row))
             outline = outline_of(self.system, cluster, survey(cluster.positions, self.system.radii(cluster.numbers)))
-            energy = row.energy if row.origin == "computed" else np.nan
+            energy = np.nan if row.energy is None else row.energy
             self._remember(Place(row.key, row.minimum_key), outline, row.model_id or 0, energy)
             self._last_id = row.id
 
@@ -102,17 +117,17 @@ class MinimumFinder:
         if new.verdicts:
             return Place(new.key, None)
         outline, model = outline_of(self.system, find.cluster, find.survey), new.model_id or 0
-        # A file's energies may come from anywhere, so they do not narrow the search.
-        energy = new.frame.energy if new.origin == "computed" and new.frame.energy is not None else np.nan
+        energy = np.nan if new.frame.energy is None else new.frame.energy
         models, energies = self._table[: len(self._places), :2].T
-        twin = self._nearest(
-            outline, np.flatnonzero((models == model) & ~(np.abs(energies - energy) > SAME_ENERGY)), SAME
-        )
+        twin = self._nearest(outline, np.flatnonzero((models == model) & ~(abs(energies - energy) > SAME_ENERGY)), SAME)
+        if not twin and new.origin == "ingested":
+            # A file may hold one geometry with several energies.
+            twin = self._nearest(outline, np.flatnonzero(models == model), SAME / 4)
         if twin and not keep_repeats:
             return twin
         if not twin and find.came_from:
             twin = self._nearest(outline, np.array(self._rows_of[find.came_from]), ALIKE, model)
-        twin = twin or self._nearest(outline, np.flatnonzero(models != model), ALIKE, model)
+        twin = twin or self._nearest(outline, np.flatnonzero(models != model), ALIKE, model or -1)
         self.job.report.added["minima"] += twin is None
         place = Place(new.key, twin.minimum_key if twin else content_key("minimum", new.key))
         self._remember(place, outline, model, energy)

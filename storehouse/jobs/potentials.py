@@ -43,11 +43,9 @@ def cluster_potential(system: System, name: str | None, device: str) -> tuple[st
     return name, potential
 
 
-class Forgiving(EnergyModel):
-    """Gives NaN where a calculator fails, so that one bad start does not end a search."""
-
+class _Forgiving(EnergyModel):
     def __init__(self, model: EnergyModel) -> None:
-        vars(self).update(vars(model), force_tolerance=model.force_tolerance)
+        vars(self).update(vars(model), atoms_per_pass=1)
         self._model = model
         self.error: InputError | None = None
 
@@ -56,4 +54,14 @@ class Forgiving(EnergyModel):
             return self._model.evaluate(batch)
         except InputError as error:
             self.error = error
-            return Prediction(np.full(len(batch), np.nan), np.full(batch.positions.shape, np.nan))
+            return Prediction(np.full(1, np.nan), np.full(batch.positions.shape, np.nan))
+
+
+def forgiving(model: EnergyModel) -> EnergyModel:
+    """A calculator's failure on one structure becomes NaN, so that it ends neither the job nor its batch."""
+    return _Forgiving(model) if model.identity.settings["backend"] == "ase" else model
+
+
+def failure_of(model: EnergyModel) -> str:
+    """Why a forgiving model last gave no energy."""
+    return str(getattr(model, "error", None) or "the model gave an energy that is not finite")

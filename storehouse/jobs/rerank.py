@@ -18,8 +18,8 @@ from storehouse.evolver.moves import shaken
 from storehouse.evolver.search import cluster_rule, judge
 from storehouse.geometry.clusters import System, isolated
 from storehouse.geometry.structures import Batch
-from storehouse.jobs.minimum_finder import Find, MinimumFinder
-from storehouse.jobs.potentials import named
+from storehouse.jobs.minimum_finder import Find, MinimumFinder, apply_floor
+from storehouse.jobs.potentials import failure_of, forgiving, named
 from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
 from storehouse.records import Frame, Report
 from storehouse.store import minima
@@ -30,8 +30,6 @@ from storehouse.store.query import run_query
 from storehouse.store.structures import add_total_energies
 from storehouse.store.work import Task
 
-NOT_FINITE = Failure("the model gave an energy that is not finite")
-
 # Minima that only came of relaxing under the new model are results here, not inputs.
 _INPUTS = """
 SELECT m.id AS minimum_id, coalesce(old.structure_id, m.structure_id) AS structure_id, old.rank AS old_rank,
@@ -39,20 +37,32 @@ SELECT m.id AS minimum_id, coalesce(old.structure_id, m.structure_id) AS structu
 FROM raw.minima AS m
 JOIN structures AS first ON first.structure_id = m.structure_id
 LEFT JOIN ranked_minima AS old ON old.minimum_id = m.id AND old.model = $old
-WHERE m.system = $system AND (first.parent_id IS NULL OR first.model != $new OR old.rank IS NOT NULL)
+WHERE m.system = $system AND (first.parent_id IS NULL OR first.model != $new)
+    AND (old.rank IS NOT NULL OR NOT first.flagged)
 ORDER BY old.rank NULLS LAST, m.id"""
-_RESULTS = """
-SELECT m.id AS minimum_id, new.rank AS new_rank, new.energy AS new_energy, new.above_lowest, new.shape,
-    new.structure_id, nullif(f.ended_in, m.id) AS ended_in,
-    coalesce(f.fate, CASE WHEN new.relaxed THEN 'already relaxed' WHEN new.rank IS NULL THEN 'failed' END) AS fate
+# Relaxing lowers every energy, so relaxed structures and single points are ranked apart.
+_SINGLE_POINTS = """
+SELECT member.minimum_id, row_number() OVER (ORDER BY e.energy, member.minimum_id) AS new_rank, e.energy AS new_energy,
+    e.energy - min(e.energy) OVER () AS above_lowest, member.shape, structure_id
+FROM energies AS e JOIN raw.minimum_structures AS member USING (structure_id)
+WHERE e.model = $new AND structure_id IN (SELECT unnest($ids::BIGINT[]))"""
+_RELAXED = """
+WITH new AS (
+    SELECT minimum_id, row_number() OVER (ORDER BY rank) AS new_rank, energy AS new_energy,
+        energy - min(energy) OVER () AS above_lowest, shape, structure_id
+    FROM ranked_minima WHERE system = $system AND model = $new AND relaxed
+)
+SELECT m.id AS minimum_id, new.* EXCLUDE (minimum_id, structure_id),
+    coalesce(f.fate, CASE WHEN new_rank IS NULL THEN 'failed' ELSE 'already relaxed' END) AS fate,
+    nullif(f.ended_in, m.id) AS ended_in, new.structure_id
 FROM raw.minima AS m
 LEFT JOIN minimum_fates AS f ON f.minimum_id = m.id AND f.model = $new
-LEFT JOIN ranked_minima AS new ON new.minimum_id = coalesce(f.ended_in, m.id) AND new.model = $new
+LEFT JOIN new ON new.minimum_id = coalesce(f.ended_in, m.id)
 WHERE m.system = $system"""
 _RANKERS = """
 SELECT model FROM ranked_minima JOIN models ON name = model WHERE system = $system
 GROUP BY model ORDER BY min(model_id)"""
-_COLUMNS = "minimum_id old_rank new_rank old_energy new_energy above_lowest shape fate ended_in structure_id"
+_FIRST_COLUMNS = ["minimum_id", "old_rank", "new_rank", "old_energy"]
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,7 @@ def rerank(
     relaxed: bool,
     top: int | None,
     old: str | None,
+    floor: float | None,
     retry_failed: bool,
     progress: bool,
 ) -> Reranking:
@@ -98,31 +109,32 @@ def rerank(
         )
         with database.reading() as connection:
             values = {"system": system.name, "new": name_of_key(connection, identity.key)}
+        apply_floor(job, system, stored, floor)
         every = run_query(database, _INPUTS, values | {"old": old})
         ranked = every.num_rows - every["old_rank"].null_count
         if top and not ranked:
             raise InputError(f"No model has ranked {system.name} yet, so it has no top {top}. Leave --top out.")
         inputs = every.slice(0, min(top, ranked)) if top else every
-        pending = minima.not_yet_ranked(inputs["structure_id"].to_pylist(), stored, task, relaxed)
-        work = _Reranker(job, system, potential, stored, task, MinimumFinder(system, job))
+        ids = inputs["structure_id"].to_pylist()
+        pending = minima.not_yet_relaxed(ids, stored, task) if relaxed else minima.not_yet_scored(ids, stored, task)
+        work = _Reranker(job, system, forgiving(potential), stored, task, MinimumFinder(system, job), floor)
         if relaxed:
             run_pending(job, task, pending, work.relax, work.append_relaxed, "Relaxing")
         else:
             run_pending(job, task, pending, work.evaluate, work.append_energies, "Scoring")
 
-    table = inputs.drop_columns("structure_id").join(run_query(database, _RESULTS, values), "minimum_id")
-    table = table.select(_COLUMNS.split()).sort_by(
-        [(key, "ascending") for key in ("new_rank", "old_rank", "minimum_id")]
-    )
+    if relaxed:
+        results = run_query(database, _RELAXED, values)
+    else:
+        results = run_query(database, _SINGLE_POINTS, {"new": values["new"], "ids": ids})
+    table = inputs.drop_columns("structure_id").join(results, "minimum_id")
+    table = table.select(list(dict.fromkeys(_FIRST_COLUMNS + results.column_names)))
+    table = table.sort_by([(key, "ascending") for key in ("new_rank", "old_rank", "minimum_id")])
     correlation, left_out = _spearman(table), every.num_rows - inputs.num_rows
-    fates = Counter(table["fate"].to_pylist())
     remarks = [] if correlation is None else [f"Rank correlation with {old} (Spearman): {correlation:.2f}"]
     if relaxed:
-        remarks.append(
-            "After relaxing: " + ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common() if fate)
-        )
-    elif fates[None] == table.num_rows:
-        table = table.drop_columns(["fate", "ended_in"])
+        fates = Counter(table["fate"].to_pylist()).most_common()
+        remarks.append("After relaxing: " + ", ".join(f"{count:,} {fate}" for fate, count in fates))
     if top:
         unranked = f", {every.num_rows - ranked:,} of which {old} has not ranked" if ranked < every.num_rows else ""
         remarks.append(
@@ -169,6 +181,7 @@ class _Reranker:
     model: StoredModel
     task: Task
     finder: MinimumFinder
+    floor: float | None
     force_calls: int = 0
 
     def evaluate(self, rows: Sequence[Row[Any]]) -> list[tuple[int, str, Frame] | Failure]:
@@ -178,7 +191,7 @@ class _Reranker:
         return [
             (row.id, row.key, Frame(batch[i], energy=energy, forces=forces[batch.span(i)]))
             if math.isfinite(energy)
-            else NOT_FINITE
+            else Failure(failure_of(self.potential))
             for i, (row, energy) in enumerate(zip(rows, energies.tolist(), strict=True))
         ]
 
@@ -192,7 +205,7 @@ class _Reranker:
             moved = shaken(start.positions, 2 * self.system.radii().mean(), np.random.default_rng(int(row.key, 16)))
             starts.append(start.moved_to(np.where(start.fixed[:, None], start.positions, moved)))
         batch = Batch.of(starts)
-        outcomes = judge(self.system, batch, relax(self.potential, batch, rule), rule)
+        outcomes = judge(self.system, batch, relax(self.potential, batch, rule), rule, self.floor)
         self.force_calls += sum(outcome.force_calls for outcome in outcomes)
         with self.job.database.reading() as connection:
             keys = minima.minimum_keys(connection, [row.id for row in rows])
@@ -200,7 +213,7 @@ class _Reranker:
         for row, outcome in zip(rows, outcomes, strict=True):
             find = Find.relaxed(outcome, str(rule), self.model, self.task, keys[row.id])
             find.new.parent_id = row.id
-            finds.append(find if math.isfinite(outcome.energy) else NOT_FINITE)
+            finds.append(find if math.isfinite(outcome.energy) else Failure(failure_of(self.potential)))
         return finds
 
     def append_relaxed(self, connection: Connection, finds: Sequence[Find]) -> None:

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, and_, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, and_, exists, func, select, true
 
 from storehouse.store import tables
 from storehouse.store.cluster_tables import minima, minimum_structures
 from storehouse.store.models import StoredModel, model_name
 from storehouse.store.rows import append, find_or_insert
-from storehouse.store.work import Task, has_not_failed
+from storehouse.store.work import Task, among, has_not_failed
 
 _structures, _energies, _members = tables.structures, tables.energies, minimum_structures
 _GEOMETRY = [_structures.c[name] for name in ("numbers", "positions", "cell", "fixed", "pbc")]
 _OWN_ENERGY = and_(_energies.c.structure_id == _structures.c.id, _energies.c.model_id == _structures.c.model_id)
+_IS_SOUND = ~exists().where(tables.verdicts.c.structure_id == _structures.c.id)
 
 
 class Member(NamedTuple):
@@ -69,15 +70,12 @@ def finders(connection: Connection, system: str) -> list[str]:
 def lowest_per_model(
     connection: Connection, system: str, count: int, without: StoredModel | None
 ) -> Sequence[Row[Any]]:
-    """Id and geometry of each model's lowest structures, but not of those that `without` reached in a search."""
+    """Id and geometry of each model's lowest structures, but not of minima that `without` reached in a search."""
     place = func.row_number().over(
         partition_by=_structures.c.model_id, order_by=(_energies.c.energy, _structures.c.key)
     )
     ranked = _members_with(_structures.c.id, place.label("place")).outerjoin(_energies, _OWN_ENERGY)
-    if without:
-        ranked = ranked.where(
-            _structures.c.model_id.is_distinct_from(without.id) | _structures.c.parent_id.is_not(None)
-        )
+    ranked = ranked.where(_IS_SOUND, ~_found_by(without) if without else true())
     lowest = ranked.where(minima.c.system == system).subquery()
     statement = select(_structures.c.id, *_GEOMETRY).join(lowest, lowest.c.id == _structures.c.id)
     return connection.execute(
@@ -85,22 +83,34 @@ def lowest_per_model(
     ).all()
 
 
-def not_yet_ranked(ids: Sequence[int], model: StoredModel, task: Task, relaxed: bool) -> Select[Any]:
-    """Those of these structures whose minimum has no energy under `model` or, if `relaxed`, no relaxation."""
-    own, other, twin, child = _members.alias(), _members.alias(), _structures.alias(), _structures.alias()
+def _found_by(model: StoredModel) -> ColumnElement[bool]:
+    """Whether the model reached the structure's minimum in a search of its own."""
+    own, other, twin = _members.alias(), _members.alias(), _structures.alias()
     siblings = exists().where(own.c.structure_id == _structures.c.id, other.c.minimum_id == own.c.minimum_id)
-    is_known = (
-        siblings.where(twin.c.id == other.c.structure_id, twin.c.model_id == model.id, twin.c.parent_id.is_(None))
-        if relaxed
-        else siblings.where(_energies.c.structure_id == other.c.structure_id, _energies.c.model_id == model.id)
-    )
+    return siblings.where(twin.c.id == other.c.structure_id, twin.c.model_id == model.id, twin.c.parent_id.is_(None))
+
+
+def not_yet_scored(ids: Sequence[int], model: StoredModel, task: Task) -> Select[Any]:
+    is_known = exists().where(_energies.c.structure_id == _structures.c.id, _energies.c.model_id == model.id)
+    return select(_structures.c.id).where(among(ids), ~is_known, has_not_failed(task.id))
+
+
+def not_yet_relaxed(ids: Sequence[int], model: StoredModel, task: Task) -> Select[Any]:
+    """Those of these structures whose minimum the model has neither found nor relaxed."""
+    own, other, child = _members.alias(), _members.alias(), _structures.alias()
+    siblings = exists().where(own.c.structure_id == _structures.c.id, other.c.minimum_id == own.c.minimum_id)
     return select(_structures.c.id).where(
-        _structures.c.id.in_(bindparam("ids", ids, expanding=True, literal_execute=True)),
+        among(ids),
         _structures.c.model_id.is_distinct_from(model.id),
-        ~is_known,
+        ~_found_by(model),
         ~siblings.where(child.c.parent_id == other.c.structure_id, child.c.model_id == model.id),
         has_not_failed(task.id),
     )
+
+
+def unflagged_below(connection: Connection, system: str, model: StoredModel, floor: float) -> list[int]:
+    statement = _members_with(_structures.c.id).join(_energies, _OWN_ENERGY).where(minima.c.system == system, _IS_SOUND)
+    return list(connection.scalars(statement.where(_structures.c.model_id == model.id, _energies.c.energy < floor)))
 
 
 def minimum_keys(connection: Connection, structure_ids: Sequence[int]) -> dict[int, str]:

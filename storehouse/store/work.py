@@ -1,11 +1,11 @@
 """Pending work is a query: the inputs of a task that have no result, no failure and no live claim."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, DateTime, Select, delete, exists, func, literal, select
+from sqlalchemy import ColumnElement, Connection, DateTime, Select, bindparam, delete, exists, func, literal, select
 
 from storehouse.hashing import content_key
 from storehouse.store import tables
@@ -28,6 +28,11 @@ def add_task(connection: Connection, kind: str, model: StoredModel, settings: di
     key = content_key(kind, model.key, settings)
     row = {"key": key, "kind": kind, "model_id": model.id, "settings": settings, "job_id": job_id}
     return Task(find_or_insert(connection, tables.tasks, [row])[0], key)
+
+
+def among(ids: Sequence[int]) -> ColumnElement[bool]:
+    """Written out, since there may be more ids than a statement can have parameters."""
+    return _structures.c.id.in_(bindparam("ids", ids, expanding=True, literal_execute=True))
 
 
 def has_not_failed(task_id: int) -> ColumnElement[bool]:

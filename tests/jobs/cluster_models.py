@@ -19,7 +19,7 @@ class Flaky(EMT):
     """Fails on anything flat."""
 
     def calculate(self, atoms, *arguments, **options):
-        if np.linalg.svd(atoms.positions - atoms.positions.mean(axis=0))[1][-1] < 0.3:
+        if np.linalg.svd(atoms.positions - atoms.positions.mean(axis=0))[1][-1] < 0.8:
             raise RuntimeError("SCF did not converge")
         super().calculate(atoms, *arguments, **options)
 

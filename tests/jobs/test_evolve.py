@@ -110,15 +110,16 @@ def test_a_new_size_starts_from_its_neighbour_unless_it_is_fresh(store):
 
 
 def test_a_second_seed_does_not_start_from_the_first_ones_answer(store):
-    for seed in (0, 1):
-        store.evolve("LJ15", seed=seed, max_force_calls=500)
+    store.evolve("Au8", "gupta", max_force_calls=500)
+    assert "survived" in str(store.rerank("Au8", "emt", relax=True, top=1).remarks)
+    store.evolve("Au8", "gupta", seed=1, max_force_calls=500)
     assert scalar(store, "SELECT count(founder_id) FROM individuals") == 0
 
 
 def test_shares_follow_yields_and_every_shape_is_still_tried(store):
-    store.evolve("LJ26", max_force_calls=8000)
+    store.evolve("LJ26", max_force_calls=8000, operators="surface,planar,cage")
     shares = dict(rows(store, "SELECT operator, share FROM operator_yields"))
-    assert shares["denoised-surface"] > 1.5 * shares["planar"] > 0
+    assert shares["surface"] > 1.5 * shares["planar"] > 0
     assert shares["cage"] > 0
 
 
@@ -131,8 +132,8 @@ def test_collapsed_and_unphysical_structures_are_kept_but_never_rank(store, cli)
 
 
 def test_a_calculator_that_fails_now_and_then_does_not_end_the_search(store):
-    assert store.evolve("Cu7", MODELS + "Flaky", max_force_calls=300).distinct_minima > 1
-    assert ("planar",) in rows(store, "SELECT operator FROM individuals WHERE outcome = 'failed'")
+    assert "SCF did not converge" in str(store.evolve("Cu7", MODELS + "Flaky", max_force_calls=900))
+    assert rows(store, "SELECT operator FROM individuals WHERE outcome = 'failed' AND number < 4") == [("planar",)]
     with pytest.raises(InputError, match="no licence"):
         store.evolve("Cu7", MODELS + "Broken")
 

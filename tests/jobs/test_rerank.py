@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.calculators.emt import EMT
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.cluster import Icosahedron, Octahedron
 from ase.constraints import FixAtoms
 from scipy.stats import spearmanr
@@ -78,7 +79,7 @@ def test_ingested_clusters_rank_under_their_method_and_bad_ones_are_set_apart(st
     split.positions[3] += 9
     crushed.positions[3] = crushed.positions[4] + 0.3
     for atoms, energy in ((ico, -30.0), (cubo, -31.0), (split, -99.0), (crushed, -999.0)):
-        atoms.calc, atoms.info = ase.calculators.singlepoint.SinglePointCalculator(atoms, energy=energy), {}
+        atoms.calc, atoms.info = SinglePointCalculator(atoms, energy=energy), {}
     ase.io.write("own.extxyz", [ico, cubo, split, crushed, slab(), Atoms("Au")])
     output = cli("ingest", "clusters", "own.extxyz", "--method", "PBE", status=1).stdout
     assert all(
@@ -90,11 +91,42 @@ def test_ingested_clusters_rank_under_their_method_and_bad_ones_are_set_apart(st
     assert {row["old_energy"]: row["fate"] for row in table} == {-31.0: "merged", -30.0: "survived"}
 
 
+def test_single_points_and_relaxed_structures_are_ranked_apart(searched):
+    before = searched.rerank("Au9", MODELS + "soft").table
+    relaxed = searched.rerank("Au9", MODELS + "soft", relax=True, top=2).table
+    assert max(relaxed["new_rank"].to_pylist()) <= 2
+    assert searched.rerank("Au9", MODELS + "soft").table == before
+
+
+def test_ingested_copies_join_their_minimum_but_distorted_isomers_do_not(store):
+    store.evolve("Au13", "gupta", stop_at=-42.55)
+    exact, rough, stretched = (Icosahedron("Au", 2) for _ in range(3))
+    rough.rattle(0.12, seed=2)
+    assert store.ingest_clusters(rough, exact).added["minima"] == 0
+    stretched.positions[:, 2] *= 1.08
+    for atoms, energy in ((exact, -30.0), (stretched, -30.4)):
+        atoms.calc = SinglePointCalculator(atoms, energy=energy)
+    store.ingest_clusters(exact, stretched, method="PBE")
+    assert rows(store, "SELECT energy FROM ranked_minima WHERE model = 'PBE'") == [(-30.4,), (-30.0,)]
+
+
+def test_a_short_chromium_bond_is_sound_and_an_ion_is_refused(store):
+    report = store.ingest_clusters([Atoms("Cr2", [(0, 0, 0), (0, 0, 1.68)], info={"charge": q}) for q in (0, -1)])
+    assert (report.added["minima"], report.flagged) == (1, {})
+    assert "charged" in str(report)
+
+
+def test_a_floor_flags_a_hole_that_is_already_stored(searched):
+    first, second = (e for (e,) in rows(searched, "SELECT energy FROM ranked_minima WHERE rank <= 2"))
+    searched.rerank("Au9", "gupta", energy_floor=(first + second) / 2)
+    assert scalar(searched, "SELECT energy FROM ranked_minima WHERE rank = 1") == second
+
+
 def test_fixed_atoms_stay_and_a_saddle_does_not_survive(store):
     held = Icosahedron("Cu", 2)
     held.set_constraint(FixAtoms([1, 2]))
     store.ingest_clusters(held, Atoms("Cu4", [(0, 0, 0), (2.3, 0, 0), (0, 2.3, 0), (2.3, 2.3, 0)]))
-    store.rerank("Cu13", "gupta", relax=True)
+    assert store.rerank("Cu13", "gupta", relax=True).table["fate"].to_pylist() == ["constrained"]
     (relaxed,) = store.structures(where="model = 'gupta'")
     assert np.array_equal(relaxed.positions[1:3], held.positions[1:3])
     assert store.rerank("Cu4", "gupta", relax=True).table["fate"].to_pylist() == ["changed"]
