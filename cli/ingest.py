@@ -59,6 +59,7 @@ def catalysis_hub(store: Store, paths: tuple[str, ...], **options: Any) -> None:
 @click.argument("relaxed", type=click.Path())
 @click.option("--method", required=True, help=_METHOD)
 @click.option("--approximate", is_flag=True, help="The method is a potential, which DFT outranks in training.")
+@click.option("--facet", help="The slabs' face, such as 100. Only (111) is recognised from the atoms.")
 @file_format_option
 @with_store
 def pairs(store: Store, **options: Any) -> None:

@@ -13,6 +13,7 @@ from storehouse.cli.options import store_option
 from storehouse.cli.output import printable
 from storehouse.cli.results import demo, export, query, status, why
 from storehouse.cli.screening import enumerate_starts, score, screen
+from storehouse.cli.trust import classifier, classify, refine
 from storehouse.errors import StorehouseError
 from storehouse.version import VERSION
 
@@ -48,7 +49,9 @@ for command in (
     enumerate_starts,
     train,
     generate,
+    classify,
     score,
+    refine,
     screen,
     evolve,
     rerank,
@@ -61,3 +64,4 @@ for command in (
 ):
     main.add_command(command)
 ingest.add_command(clusters)
+train.add_command(classifier)

@@ -39,6 +39,9 @@ pending_option = click.option(
 retry_option = click.option(
     "--retry-failed", is_flag=True, help="Try again the structures that failed under this model."
 )
+adsorption_option = click.option(
+    "--gives-adsorption-energies", is_flag=True, help="The model's energies already have the references taken off."
+)
 force_option = click.option("--force", is_flag=True, help="Replace a file that exists.")
 file_format_option = click.option("--format", help="ASE's name for the format, where the file name does not tell.")
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import Command, device_option, pending_option, retry_option, with_store
+from storehouse.cli.options import Command, adsorption_option, device_option, pending_option, retry_option, with_store
 from storehouse.cli.output import finish_input, finish_job, output_format_option, print_table, printable
-from storehouse.vocabulary import SHIPPED, SITES
+from storehouse.vocabulary import CLASSIFIER, SHIPPED, SITES
 
 if TYPE_CHECKING:
     from storehouse.jobs.screen import Screen
@@ -72,11 +72,7 @@ def enumerate_starts(store: Store, **options: Any) -> None:
 @click.command()
 @pending_option
 @_model_option
-@click.option(
-    "--gives-adsorption-energies",
-    is_flag=True,
-    help="The model's energies already have the references taken off.",
-)
+@adsorption_option
 @retry_option
 @device_option
 @with_store
@@ -94,12 +90,13 @@ def score(store: Store, **options: Any) -> None:
 @_surface_options
 @_model_option
 @click.option("--bridge", default=SHIPPED, show_default=True, help="What generates the structures.")
+@click.option("--classifier", default=CLASSIFIER, show_default=True, help="What flags the doubtful ones.")
 @click.option("--top", default=20, show_default=True, type=click.IntRange(0), help="Candidates to print; 0 for all.")
 @output_format_option
 @device_option
 @with_store
 def screen(store: Store, top: int, output_format: str, **options: Any) -> None:
-    """Enumerate, generate, score and rank: for oxygen reduction with O,OH and hydrogen evolution with H.
+    """Enumerate, generate, classify, score and rank: for oxygen reduction with O,OH and hydrogen evolution with H.
 
     \b
     Example:

@@ -29,9 +29,9 @@ from storehouse.surfaces.site_search import find_sites
 
 BATCH_SIZE = 12
 # Batch numbers, which are also the seeds.
-NEW_KINDS = range(196)
-DFT_KINDS = range(1000, 1040)  # these show where CHGNet and DFT differ
-STRAINED = range(2000, 2014)
+NEW_KINDS = range(130)
+DFT_KINDS = range(1000, 1036)  # these show where CHGNet and DFT differ
+STRAINED = range(2000, 2010)
 LATE = ["Ni", "Cu", "Ru", "Rh", "Pd", "Ag", "Ir", "Pt", "Au", "Co"]
 METALS = [symbol for symbol in shipped("bridge").settings["elements"] if symbol not in "H C N O S".split()]  # noqa: SIM905
 ADSORBATES = [*BUILT_IN, *["O", "OH"] * 4, "H2O"]

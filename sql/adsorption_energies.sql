@@ -1,5 +1,7 @@
 -- Computed and published adsorption energies in eV, against H2, H2O, CH4, N2 and H2S.
--- Of the rows of one start and model, a relaxed structure supersedes a generated one, and a newer bridge an older.
+-- One row per start and model is current. In order: the model's own converged relaxation, one ingested from DFT,
+-- the newest bridge's structure unless it is flagged, another potential's relaxation. A relaxation that converged
+-- to a flagged structure still wins, since the guess that it replaces is then known to be wrong.
 WITH computed AS (
     SELECT e.structure_id, model.name AS model, e.energy, e.uncertainty, e.extrapolated
     FROM raw.energies AS e
@@ -12,6 +14,13 @@ published AS (
     ANTI JOIN computed USING (structure_id, model)
     WHERE structure_id IS NOT NULL
     GROUP BY structure_id, model
+),
+scored AS (FROM computed UNION ALL FROM published),
+newest AS (
+    SELECT s.start_id, e.model, max(s.model_id) AS model_id
+    FROM scored AS e JOIN raw.structures AS s ON s.id = e.structure_id
+    WHERE s.stage = 'generated'
+    GROUP BY ALL
 ),
 dft AS (
     SELECT slab_id, adsorbate, site, dft_method, min(dft_energy) AS dft_energy FROM main.dft_by_slab GROUP BY ALL
@@ -31,14 +40,25 @@ SELECT
     e.uncertainty,
     e.extrapolated,
     s.flagged,
+    s.start_id,
     row_number() OVER (
-        PARTITION BY coalesce(s.parent_id, s.structure_id), e.model
-        ORDER BY s.stage = 'relaxed' AND NOT s.flagged DESC, s.stage = 'generated' DESC, own.model_id DESC, own.id
+        PARTITION BY s.start_id, e.model
+        ORDER BY
+            CASE
+                WHEN s.stage = 'relaxed' AND contains(s.flags, 'unrelaxed') THEN 6
+                WHEN s.stage = 'relaxed' AND s.model = e.model THEN 0 + s.flagged::INTEGER
+                WHEN s.stage = 'relaxed' AND s.origin = 'ingested' AND NOT s.flagged THEN 2
+                WHEN s.stage = 'generated' AND own.model_id = newest.model_id THEN 3 + 2 * s.flagged::INTEGER
+                WHEN s.stage = 'relaxed' AND NOT s.flagged THEN 4
+                ELSE 7
+            END,
+            own.model_id DESC, e.energy, own.id
     ) > 1 AS superseded,
     dft.dft_energy,
     dft.dft_method
-FROM (FROM computed UNION ALL FROM published) AS e
+FROM scored AS e
 JOIN main.structures AS s USING (structure_id)
 JOIN raw.structures AS own ON own.id = e.structure_id
+LEFT JOIN newest ON newest.start_id = s.start_id AND newest.model = e.model
 LEFT JOIN dft ON dft.slab_id = s.slab_id AND dft.adsorbate = s.adsorbate AND dft.site = s.site
 ORDER BY e.structure_id, e.model

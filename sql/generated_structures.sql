@@ -10,7 +10,8 @@ SELECT
     result.site,
     result.model,
     result.flagged,
-    result.flags
+    result.flags,
+    result.outlier_probability
 FROM main.structures AS result
 JOIN main.structures AS start ON start.structure_id = result.parent_id
 WHERE result.stage = 'generated'

@@ -1,8 +1,9 @@
 -- One row per structure, with its slab, site, flags and provenance. `--where` filters this view.
 WITH flags AS (
-    SELECT structure_id, string_agg(check_name, ', ' ORDER BY check_name) AS flags
-    FROM raw.verdicts
-    GROUP BY structure_id
+    SELECT structure_id, string_agg(flag, ', ' ORDER BY flag) AS flags FROM main.flags GROUP BY structure_id
+),
+judged AS (
+    SELECT structure_id, arg_max(probability, model_id) AS probability FROM raw.classifications GROUP BY structure_id
 )
 SELECT
     s.id AS structure_id,
@@ -22,7 +23,9 @@ SELECT
     site.elements AS site_elements,
     flags.flags IS NOT NULL AS flagged,
     flags.flags,
+    judged.probability AS outlier_probability,
     s.parent_id,
+    coalesce(s.start_id, s.id) AS start_id,
     model.name AS model,
     CAST(task.settings ->> 'noise' AS DOUBLE) AS noise,
     CAST(task.settings ->> 'sample' AS BIGINT) AS sample,
@@ -39,4 +42,5 @@ LEFT JOIN raw.tasks AS task ON task.id = s.task_id
 LEFT JOIN raw.sources AS source ON source.id = s.source_id
 LEFT JOIN main.models AS model ON model.model_id = s.model_id
 LEFT JOIN flags ON flags.structure_id = s.id
+LEFT JOIN judged ON judged.structure_id = s.id
 ORDER BY s.id

@@ -2,7 +2,7 @@
 SELECT
     model.name AS model,
     pair.structure_id,
-    s.parent_id AS start_id,
+    s.start_id,
     s.alloy,
     s.adsorbate,
     s.site,

@@ -27,6 +27,16 @@ class Frame:
     exported_as: int | None = None  # the structure id that an export labelled it with
 
 
+class Course(NamedTuple):
+    """How a relaxation went."""
+
+    converged: bool
+    force_calls: int
+    rule: str
+    steps: int | None = None
+    energy_drop: float | None = None
+
+
 class Site(NamedTuple):
     label: str  # hollow|A_A_B|FCC, where A is the slab's commonest element
     kind: str  # top, bridge, hollow or 4fold

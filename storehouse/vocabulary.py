@@ -10,5 +10,6 @@ DEFAULT_STORE = "storehouse.db"
 DEFAULT_PUBLICATION = "MamunHighT2019"
 SHIPPED = "shipped"
 SITES = "sites"
+CLASSIFIER = "classifier"
 PLAIN_POTENTIALS = ("lj", "gupta", "emt", "chgnet")  # named without a colon
 DEFAULT_VALIDATION = 0.15

@@ -48,12 +48,15 @@ class DataMethods(StoreBase):
         *,
         method: str,
         approximate: bool = False,
+        facet: str | None = None,
         format: str | None = None,
     ) -> Report:
         """Load starts and what `method` relaxed them to, matched by order. Each is a path or `ase.Atoms`."""
         from storehouse.jobs.ingest import ingest_pairs
 
-        return ingest_pairs(self._database(create=True), initial, relaxed, method, approximate, format, self.progress)
+        return ingest_pairs(
+            self._database(create=True), initial, relaxed, method, approximate, facet, format, self.progress
+        )
 
     def ingest_structures(
         self, *inputs: Structures, stage: str, method: str | None = None, format: str | None = None

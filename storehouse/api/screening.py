@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from storehouse.api.base import StoreBase, checked_seed
-from storehouse.vocabulary import DEFAULT_VALIDATION, SHIPPED, SITES
+from storehouse.vocabulary import CLASSIFIER, DEFAULT_VALIDATION, SHIPPED, SITES
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -51,10 +51,11 @@ class ScreeningMethods(StoreBase):
         adsorbates: Sequence[str | Atoms] = ("O", "OH"),
         model: str = SITES,
         bridge: str = SHIPPED,
+        classifier: str = CLASSIFIER,
         device: str = "auto",
         **surfaces: Any,
     ) -> Screen:
-        """Enumerate, generate, score and rank. The result's `candidates` is an Arrow table, the best first."""
+        """Enumerate, generate, classify, score and rank. The result's `candidates` is an Arrow table, best first."""
         from storehouse.jobs.screen import screen
         from storehouse.jobs.surfaces import SurfaceRequest
 
@@ -64,6 +65,7 @@ class ScreeningMethods(StoreBase):
             adsorbates,
             model,
             bridge,
+            classifier,
             device,
             self.progress,
         )

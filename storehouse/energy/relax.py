@@ -11,6 +11,7 @@ from storehouse.energy.descent import Descent, Rule, assign, dot, init, keep_tri
 from storehouse.energy.interface import EnergyModel, Prediction
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Batch, Structure
+from storehouse.records import Course
 from storehouse.threads import compiled, in_threads
 
 STALLED = 1e-7  # Å: a structure in which no longer move goes downhill is given up
@@ -26,6 +27,10 @@ class Relaxation(NamedTuple):
     first_energies: np.ndarray  # (structures,) at the start
     first_forces: np.ndarray  # (atoms, 3)
     stiffnesses: np.ndarray  # (structures,) the geometric mean of what L-BFGS measured, in eV/Å²
+
+    def course(self, index: int, rule: Rule) -> Course:
+        calls, drop = int(self.force_calls[index]), float(self.first_energies[index] - self.energies[index])
+        return Course(bool(self.converged[index]), calls, str(rule), int(self.steps[index]), drop)
 
 
 class KernelModel(EnergyModel):

@@ -121,15 +121,27 @@ def _align(
     # The lowest atoms move least in a relaxation, so they set the shift.
     pivot = np.argmin(_times(target, target_frame.T.copy())[:, 2])
     height = _times(positions, frame.T.copy())[:, 2]
+    twins = np.flatnonzero((numbers == target_numbers[pivot]) & (height < height.min() + tolerance))
     order, misfit = np.empty(len(numbers), dtype=np.int64), np.empty_like(target)
     least, found = np.inf, []
     for rotation in _rotations(frame, target_frame):
         turned = _times(positions, rotation)
-        for twin in range(len(numbers)):
-            if numbers[twin] != target_numbers[pivot] or height[twin] >= height.min() + tolerance:
-                continue
+        for twin in twins:
             shift = target[pivot] - turned[twin]
-            total = _pair(numbers, turned, shift, target_numbers, target, basis, dual, tolerance, least, order, misfit)
+            total = _pair(
+                numbers,
+                turned,
+                shift,
+                target_numbers,
+                target,
+                basis,
+                dual,
+                target_frame[2],
+                tolerance,
+                least,
+                order,
+                misfit,
+            )
             if total < least:
                 found.append((rotation, order.copy(), misfit.copy()))
                 if wanted == _FIRST:
@@ -179,26 +191,30 @@ def _pair(
     target: np.ndarray,
     basis: np.ndarray,
     dual: np.ndarray,
+    normal: np.ndarray,
     tolerance: float,
     to_beat: float,
     order: np.ndarray,
     misfit: np.ndarray,
 ) -> float:
     """The summed squares of the misfit, or infinity if an atom has no twin or the sum reaches `to_beat`."""
-    count, total = len(numbers), 0.0
+    count, total, reach = len(numbers), 0.0, tolerance * np.sqrt(dot(dual[0], dual[0]))
     taken = np.zeros(count, dtype=np.bool_)
     for i in range(count):
         for step in range(count):
             j = (i + step) % count  # copies mostly keep their order
             if taken[j] or numbers[j] != target_numbers[i]:
                 continue
-            x, y, z = nearest_image(
-                positions[j, 0] + shift[0] - target[i, 0],
-                positions[j, 1] + shift[1] - target[i, 1],
-                positions[j, 2] + shift[2] - target[i, 2],
-                basis,
-                dual,
-            )
+            x = positions[j, 0] + shift[0] - target[i, 0]
+            y = positions[j, 1] + shift[1] - target[i, 1]
+            z = positions[j, 2] + shift[2] - target[i, 2]
+            # Most atoms are in another layer, or too far along a cell vector for any image to be near.
+            if abs(x * normal[0] + y * normal[1] + z * normal[2]) >= tolerance:
+                continue
+            along = x * dual[0, 0] + y * dual[0, 1] + z * dual[0, 2]
+            if abs(along - np.rint(along)) >= reach:
+                continue
+            x, y, z = nearest_image(x, y, z, basis, dual)
             if x * x + y * y + z * z < tolerance**2:
                 taken[j], order[i] = True, j
                 misfit[i, 0], misfit[i, 1], misfit[i, 2] = x, y, z

@@ -9,12 +9,12 @@ from storehouse.models.files import read_model, shipped, write_model
 from storehouse.records import Model
 from storehouse.store.database import Database
 from storehouse.store.models import describe_models, find_model, names_of_kind
-from storehouse.vocabulary import SHIPPED, SITES
+from storehouse.vocabulary import CLASSIFIER, SHIPPED, SITES
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SHIPPED_AS = {"bridge": SHIPPED, "sites": SITES}
+_SHIPPED_AS = {"bridge": SHIPPED, "sites": SITES, "classifier": CLASSIFIER}
 
 
 class NamedModel(NamedTuple):
@@ -28,8 +28,8 @@ def look_up(database: Database, name: str, kind: str) -> NamedModel | None:
         model = shipped(kind)
         with database.reading() as connection:
             known = find_model(connection, name)
-        # `sites` keeps its plain name in a store until a release ships other weights.
-        is_plain = kind == "sites" and (known is None or known.key == model.key)
+        # `sites` and `classifier` keep their plain names in a store until a release ships other weights.
+        is_plain = kind != "bridge" and (known is None or known.key == model.key)
         return NamedModel(name if is_plain else f"{name}-{model.key[:8]}", model)
     with database.reading() as connection:
         if known := find_model(connection, name):
@@ -40,12 +40,12 @@ def look_up(database: Database, name: str, kind: str) -> NamedModel | None:
     return None
 
 
-def choose_bridge(database: Database, name: str) -> NamedModel:
-    found = look_up(database, name, "bridge")
-    if found is None or found.model.kind != "bridge":
+def choose_model(database: Database, name: str, kind: str) -> NamedModel:
+    found = look_up(database, name, kind)
+    if found is None or found.model.kind != kind:
         with database.reading() as connection:
-            known = [SHIPPED, *names_of_kind(connection, "bridge")]
-        raise InputError(f"There is no bridge named {name!r}. Choose from: {', '.join(known)}.")
+            known = [_SHIPPED_AS[kind], *names_of_kind(connection, kind)]
+        raise InputError(f"There is no {kind} named {name!r}. Choose from: {', '.join(known)}.")
     return found
 
 
@@ -79,7 +79,7 @@ def save_model(database: Database, name: str, path: Path, force: bool) -> None:
         raise InputError(f"A model file's name ends in .safetensors, unlike {path}.")
     if not force:
         refuse_to_overwrite(path)
-    found = look_up(database, name, "sites" if name == SITES else "bridge")
+    found = look_up(database, name, next((kind for kind, own in _SHIPPED_AS.items() if own == name), "bridge"))
     if found is None:
         raise InputError(f"There is no model named {name!r}. `storehouse models` lists them.")
     write_model(found.model, path)

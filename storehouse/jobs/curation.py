@@ -32,6 +32,7 @@ class Pair:
     end: Structure
     largest_move: float
     is_dft: bool
+    method: str | None
     role: str = "training"
     reason: str | None = None
 
@@ -60,7 +61,7 @@ def load_pairs(database: Database, where: str | None) -> list[Pair]:
 
 def _cleaned(database: Database, rows: list[Row[Any]]) -> list[Pair]:
     with database.reading() as connection:
-        starts = Batch.of([decode_structure(row) for row in load_rows(connection, [row.parent_id for row in rows])])
+        starts = Batch.of([decode_structure(row) for row in load_rows(connection, [row.start_id for row in rows])])
         ends = Batch.of([decode_structure(row) for row in load_rows(connection, [row.id for row in rows])])
     moved = np.linalg.norm(displacements(starts, ends.positions), axis=1)
     largest, drift, can_move = starts.max(moved), starts.max(moved * starts.fixed), starts.max(~starts.fixed)
@@ -76,7 +77,8 @@ def _cleaned(database: Database, rows: list[Row[Any]]) -> list[Pair]:
             starts[index],
             ends[index],
             largest[index],
-            not (row.method or {}).get("approximate"),
+            row.origin == "ingested" and not (row.settings or {}).get("approximate"),
+            row.method,
         )
         if row.failed_check:
             pair.leave_out(f"flagged as {row.failed_check}")
@@ -96,12 +98,14 @@ def fingerprint(unit: Structure | str) -> int:
     return int(content_key("split", *parts)[:8], 16)
 
 
-def is_drawn(unit: Structure | str, share: float) -> bool:
+def is_drawn(unit: Structure | str, share: float, fold: int = 0) -> bool:
     """The draw is the same in every store and for every seed, so validation sets stay comparable."""
-    return fingerprint(unit) < share * 2**32
+    return fold * share <= fingerprint(unit) / 2**32 < (fold + 1) * share
 
 
-def hold_out(pairs: list[Pair], share: float, split_by: str, known_elements: set[str], seen: set[int]) -> set[str]:
+def hold_out(
+    pairs: list[Pair], share: float, fold: int, split_by: str, known_elements: set[str], seen: set[int]
+) -> set[str]:
     """Set `share` of the pairs aside for validation, but no start that a parent model has `seen`.
 
     Returns the elements that the model will know.
@@ -110,7 +114,8 @@ def hold_out(pairs: list[Pair], share: float, split_by: str, known_elements: set
     drawn = {
         pair.id
         for pair in usable
-        if is_drawn(pair.alloy if split_by == "alloy" else pair.start, share) and fingerprint(pair.start) not in seen
+        if is_drawn(pair.alloy if split_by == "alloy" else pair.start, share, fold)
+        and fingerprint(pair.start) not in seen
     }
     elements = known_elements.union(*(pair.start.composition for pair in usable if pair.id not in drawn))
     for pair in usable:

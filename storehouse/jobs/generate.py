@@ -13,7 +13,7 @@ from storehouse.geometry.layout import VACUUM, find_layout
 from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch, Structure
 from storehouse.hashing import content_key
-from storehouse.jobs.catalogue import choose_bridge
+from storehouse.jobs.catalogue import choose_model
 from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
 from storehouse.models.bridge import Bridge
 from storehouse.models.coverage import traits
@@ -49,7 +49,7 @@ def generate(
         raise InputError(f"The number of samples must be between 1 and {MOST_SAMPLES}, not {samples}.")
     if samples > 1 and not noise:
         raise InputError("Without noise every sample is the same. Add a noise level, such as --noise 0.5.")
-    name, chosen = choose_bridge(database, model)
+    name, chosen = choose_model(database, model, "bridge")
     bridge = load_bridge(chosen).to(pick_device(device))
     elements, coverage = set(chosen.settings["elements"]), set((chosen.training or {})["coverage"])
     parameters = {"model": name, "noise": noise, "samples": samples, "retry_failed": retry_failed}

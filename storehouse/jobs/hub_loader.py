@@ -26,12 +26,16 @@ from storehouse.surfaces.placement import rebuild_starts
 from storehouse.surfaces.sites import locate_adsorbates
 from storehouse.surfaces.slabs import best_alignment
 
-PER_TRANSACTION = 4000  # rows' keys fall all over their indexes, so each commit rewrites much of those
+PER_TRANSACTION = 8000  # rows' keys fall all over their indexes, so each commit rewrites much of those
+PER_BATCH = 500  # few enough for their arrays to stay in the processor's cache
 
 
 class Stored(NamedTuple):
     id: int | None
     key: str
+
+
+_NOT_STORED = Stored(None, "")
 
 
 class _Use(NamedTuple):
@@ -72,11 +76,12 @@ class HubLoader:
             clean = [use for use in self.uses if use.term.name == CLEAN_SLAB]
             others = [use for use in self.uses if use.term.name != CLEAN_SLAB]
             for uses in chain(chunked(clean, PER_TRANSACTION), chunked(others, PER_TRANSACTION)):
-                arrivals = self._arrivals(uses)
+                batches = [self._arrivals(batch) for batch in chunked(uses, PER_BATCH)]
                 with job.database.writing() as connection:
-                    store_arrivals(connection, job, [arrival.start for arrival in arrivals if arrival.start])
-                    store_arrivals(connection, job, arrivals)
-                for use, arrival in zip(uses, arrivals, strict=True):
+                    for arrivals in batches:
+                        store_arrivals(connection, job, [arrival.start for arrival in arrivals if arrival.start])
+                        store_arrivals(connection, job, arrivals)
+                for use, arrival in zip(uses, chain.from_iterable(batches), strict=True):
                     self.stored[use.system, use.method] = Stored(arrival.id, arrival.key)
                 bar.update(len(uses))
         keys = []
@@ -109,7 +114,7 @@ class HubLoader:
             if isinstance(geometry, Structure):
                 first = Frame(geometry, constraints=frame.constraints, arrays=frame.arrays, index=frame.index)
                 start = Arrival(first, "initial", self.source_id, origin="rebuilt", species=atoms, facet=use.facet)
-                start.clean_slab_id = self.stored.get((use.clean_slab, use.method), Stored(None, "")).id
+                start.clean_slab_id = self.stored.get((use.clean_slab, use.method), _NOT_STORED).id
             elif use.term.species:
                 self.job.report.notes[f"adsorbate structures got no start: {geometry}"] += 1
             end = Arrival(frame, "relaxed", self.source_id, self.methods[use.method], start=start, species=atoms)
@@ -118,36 +123,35 @@ class HubLoader:
         return arrivals
 
     def _reaction_rows(self, reaction: Reaction) -> tuple[Values, list[Values]]:
-        method = self.methods[reaction.method]
-        linked = [self.stored.get((term.system, reaction.method)) for term in reaction.terms]
-        product = self.stored.get((reaction.product, reaction.method))
-        clean = self.hub.systems.get(reaction.system_named(CLEAN_SLAB) or "")
-        adsorbate = lone_adsorbate(reaction.equation)
-        published = (reaction.surface, reaction.facet, reaction.equation, reaction.site, reaction.energy)
-        identity = (method.key, reaction.label, *published, *sorted(each.key for each in linked if each))
-        row = {
-            "key": content_key(" | ".join(map(str, identity)).encode()),
-            **dict(zip(("surface", "facet", "equation", "site", "energy"), published, strict=True)),
+        method, stored = self.methods[reaction.method], self.stored
+        terms, keys, clean = [], [], None
+        for name, coefficient, system, correction in reaction.terms:
+            structure_id, key = stored.get((system, reaction.method), _NOT_STORED)
+            terms.append(
+                {"name": name, "coefficient": coefficient, "correction": correction, "structure_id": structure_id}
+            )
+            keys.append(key)
+            if name == CLEAN_SLAB and clean is None:
+                clean = self.hub.systems.get(system or "")
+        adsorbate = lone_adsorbate(reaction.equation) if clean else None
+        identity = f"{method.key} {reaction.label} {reaction.equation} {reaction.energy} {' '.join(sorted(keys))}"
+        return {
+            "key": content_key(identity.encode()),
+            "surface": reaction.surface,
+            "facet": reaction.facet,
+            "equation": reaction.equation,
+            "site": reaction.site,
+            "energy": reaction.energy,
             "activation_energy": reaction.activation_energy,
             "publication_id": self.publications[reaction.method.publication],
             "model_id": method.id,
             "alloy": clean.structure.reduced_formula if clean and adsorbate else None,
-            "adsorbate": adsorbate if clean else None,
+            "adsorbate": adsorbate,
             "recomputes": self.hub.recomputes(reaction),
-            "product_id": product.id if product else None,
+            "product_id": stored.get((reaction.product, reaction.method), _NOT_STORED).id,
             "source_id": self.source_id,
             "job_id": self.job.id,
-        }
-        terms = [
-            {
-                "name": term.name,
-                "coefficient": term.coefficient,
-                "correction": term.correction,
-                "structure_id": arrival and arrival.id,
-            }
-            for term, arrival in zip(reaction.terms, linked, strict=True)
-        ]
-        return row, terms
+        }, terms
 
 
 def _uses(hub: HubFile) -> list[_Use]:

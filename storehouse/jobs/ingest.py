@@ -23,6 +23,7 @@ from storehouse.store.models import StoredModel, add_model, checked_name, find_m
 from storehouse.store.rows import CHUNK, chunked
 from storehouse.store.sources import add_source
 from storehouse.store.structures import existing_ids, load_frames
+from storehouse.surfaces.cutting import facet_name, parse_facet
 
 SAME_CELL = 1e-3  # Å
 ROUNDING = 1e-8  # of the numbers in an extxyz file
@@ -45,7 +46,7 @@ def ingest_structures(
         progress_bar("Ingesting", None, " structures", progress) as bar,
     ):
         for given in inputs:
-            for source, frames in _readable_chunks(job, given, stage, file_format):
+            for source, frames in readable_chunks(job, given, stage, file_format):
                 with database.writing() as connection:
                     if fresh := _not_exported_from_here(connection, job, frames, stage, method):
                         _store_frames(connection, job, source, fresh, stage, method)
@@ -65,7 +66,7 @@ def _store_frames(
     store_arrivals(connection, job, arrivals)
 
 
-def _readable_chunks(
+def readable_chunks(
     job: Job, given: Structures, stage: str, file_format: str | None
 ) -> Iterator[tuple[Source, list[Frame]]]:
     """The good frames of one input, up to any fault in the file. The rest goes into the report."""
@@ -92,10 +93,11 @@ def ingest_pairs(
     relaxed: Structures,
     method: str,
     approximate: bool,
+    facet: str | None,
     file_format: str | None,
     progress: bool,
 ) -> Report:
-    method = checked_name(method)
+    method, facet = checked_name(method), facet and facet_name(parse_facet(facet))
     first, second = (
         open_structures(initial, "initial", file_format),
         open_structures(relaxed, "relaxed", file_format),
@@ -114,6 +116,7 @@ def ingest_pairs(
         "relaxed": input_name(relaxed),
         "method": method,
         "approximate": approximate,
+        "facet": facet,
     }
     with (
         running(database, "ingest pairs", parameters, progress) as job,
@@ -123,7 +126,7 @@ def ingest_pairs(
             with database.writing() as connection:
                 model = add_method(connection, job, method, approximate)
                 start_source, end_source = (add_source(connection, each.source, job.id) for each in (first, second))
-                parents = [Arrival(start, "initial", start_source, model) for start, _ in chunk]
+                parents = [Arrival(start, "initial", start_source, model, facet=facet) for start, _ in chunk]
                 store_arrivals(connection, job, parents)
                 children = [
                     Arrival(end, "relaxed", end_source, model, start=parent)
@@ -158,12 +161,12 @@ def _mismatch(start: Structure, end: Structure) -> str | None:
     return None
 
 
-def unnamed_method(connection: Connection, job: Job, source: Source) -> StoredModel:
+def unnamed_method(connection: Connection, job: Job, source: Source, calculator: str = "") -> StoredModel:
     """Energies of unknown origin get a method per input, so that they never meet another input's.
 
     Rows are keyed without that method, so a frame that is also in another input is stored once.
     """
-    return add_method(connection, job, f"unnamed-{source.key[:8]}")._replace(key="unnamed")
+    return add_method(connection, job, f"{calculator or 'unnamed'}-{source.key[:8]}")._replace(key="unnamed")
 
 
 def _not_exported_from_here(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from storehouse.errors import InputError
 from storehouse.geometry.clusters import System, isolated, survey
-from storehouse.jobs.ingest import _readable_chunks, add_method, unnamed_method
+from storehouse.jobs.ingest import add_method, readable_chunks, unnamed_method
 from storehouse.jobs.minimum_finder import Find, MinimumFinder
 from storehouse.jobs.runner import running
 from storehouse.progress import progress_bar
@@ -30,7 +30,7 @@ def ingest_clusters(
         progress_bar("Ingesting", None, " clusters", progress) as bar,
     ):
         for given in inputs:
-            for source, frames in _readable_chunks(job, given, "relaxed", file_format):
+            for source, frames in readable_chunks(job, given, "relaxed", file_format):
                 by_system: dict[str, dict[str, Find]] = defaultdict(dict)
                 for frame in frames:
                     try:

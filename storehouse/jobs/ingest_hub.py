@@ -14,7 +14,6 @@ from storehouse.jobs.hub_twins import find_twins
 from storehouse.jobs.runner import Job, running
 from storehouse.records import Report, Skip
 from storehouse.sources.catbench import publication_in_name, read_catbench
-from storehouse.sources.cathub import read_cathub
 from storehouse.sources.download import NoBulkCopy, bulk_copy_url, download
 from storehouse.sources.hub import HubFile
 from storehouse.sources.hub_client import HubClient
@@ -89,6 +88,8 @@ def _drop_known(job: Job, hub: HubFile) -> None:
 
 def _read(database: Database, file: File, publication: str | None) -> HubFile:
     if not file.bare_name.lower().endswith(".json"):
+        from storehouse.sources.cathub import read_cathub  # with ASE's readers, which the bulk copy does without
+
         return read_cathub(file)
     source = file.source("catbench")
     with database.reading() as connection:

@@ -16,7 +16,7 @@ from storehouse.jobs.ingest import SAME_CELL, add_method, unnamed_method
 from storehouse.jobs.intake import Arrival, store_arrivals
 from storehouse.jobs.runner import Job, running
 from storehouse.progress import progress_bar
-from storehouse.records import Model, Report, Skip
+from storehouse.records import Course, Model, Report, Skip
 from storehouse.sources.calculations import DftMethod
 from storehouse.sources.cathub_folders import HubFolder
 from storehouse.sources.hub import HubFile, Method
@@ -26,7 +26,7 @@ from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, add_model, checked_name, find_model
 from storehouse.store.runs import add_details, add_runs, details_of
 from storehouse.store.sources import add_source
-from storehouse.store.structures import add_relaxation
+from storehouse.store.structures import add_relaxations
 
 RUNS_PER_COMMIT = 200
 _CHECKS = {"unconverged": "unrelaxed", "unfinished": "unrelaxed", "failed": "failed"}
@@ -105,7 +105,7 @@ def _store(job: Job, runs: Sequence[tuple[Run, Method | None]], named: str | Non
             assert run.ending
             state, reason = run.ending
             if end and end.id and run.rule:
-                add_relaxation(connection, end.id, state == "converged", run.steps, run.rule)
+                add_relaxations(connection, {end.id: Course(state == "converged", run.steps, run.rule)})
             if state in ("unfinished", "failed"):
                 job.report.fail(Skip(run.where, f"{reason}" + "; its last step is kept, flagged" * bool(end)))
             # Runs that left nothing, such as empty files, differ only in where they are.
@@ -145,6 +145,7 @@ class _Methods:
         self.connection, self.job, self.named = connection, job, named
         self.details: dict[int, dict[str, str]] = {}
         self.by_name: dict[str, StoredModel | None] = {}
+        self.unnamed: dict[str, StoredModel] = {}
 
     def of(self, run: Run, published: Method | None) -> StoredModel | None:
         connection, job = self.connection, self.job
@@ -162,7 +163,9 @@ class _Methods:
         if run.method:
             return self._read_off(run.method)
         job.report.notes["runs do not say their DFT settings, so each file is a method of its own; see --method"] += 1
-        return unnamed_method(connection, job, run.source)
+        if (own := f"{run.calculator} {run.source.key}") not in self.unnamed:
+            self.unnamed[own] = unnamed_method(connection, job, run.source, run.calculator)
+        return self.unnamed[own]
 
     def _read_off(self, method: DftMethod) -> StoredModel:
         """The first method of these settings that no detail contradicts."""

@@ -16,7 +16,6 @@ from storehouse.geometry.structures import Batch, Structure
 from storehouse.jobs.runner import Job
 from storehouse.jobs.slab_finder import find_or_add_slabs
 from storehouse.records import Frame, SlabFacts
-from storehouse.sources.atoms import largest_free_force
 from storehouse.store import slabs
 from storehouse.store.codec import structure_key
 from storehouse.store.models import StoredModel
@@ -46,6 +45,7 @@ class Arrival:
     fault: Verdict | None = None  # what its run says is wrong with it
     id: int | None = None
     described: NewStructure | None = None  # set if it was new
+    adsorbed: np.ndarray | None = None  # likewise: the mask of its adsorbate
 
     def __post_init__(self) -> None:
         frame, start_key = self.frame, self.start.key if self.start else None
@@ -98,11 +98,15 @@ def lay_out(structures: Sequence[Structure], species: Sequence[Counter[str] | No
 def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> list[NewStructure]:
     # A relaxed structure is read through its start, so that the two agree on adsorbate and slab.
     firsts = [arrival.start or arrival for arrival in arrivals]
-    starts, start_layout = lay_out([first.frame.structure for first in firsts], [first.species for first in firsts])
-    ends, layout = starts, start_layout
-    if any(arrival.start for arrival in arrivals):
-        ends = Batch.of([arrival.frame.structure for arrival in arrivals])
-        layout = find_layout(ends, start_layout.adsorbate)
+    masks = [first.adsorbed for first in firsts if first.adsorbed is not None]
+    structures, has_starts = [first.frame.structure for first in firsts], any(each.start for each in arrivals)
+    if has_starts and len(masks) == len(firsts):
+        starts, adsorbed = Batch.of(structures), np.concatenate(masks)
+    else:
+        starts, layout = lay_out(structures, [first.species for first in firsts])
+        adsorbed = layout.adsorbate
+    ends = Batch.of([arrival.frame.structure for arrival in arrivals]) if has_starts else starts
+    layout = find_layout(ends, adsorbed) if has_starts else layout
     verdicts = check_structures(ends, layout, starts) if any(each.stage == "relaxed" for each in arrivals) else []
     read_from = {each.start.id if each.start and not each.start.described else each.clean_slab_id for each in arrivals}
     rows: dict[int | None, Any] = {row.id: row for row in load_rows(connection, list(filter(None, read_from)))}
@@ -114,7 +118,7 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
 
     described, names = [], name_adsorbates(ends, layout, on_slabs)
     for index, (arrival, dimensions) in enumerate(zip(arrivals, layout.dimensions.tolist(), strict=True)):
-        kind = _KIND_BY_DIMENSIONS[dimensions]
+        kind, arrival.adsorbed = _KIND_BY_DIMENSIONS[dimensions], adsorbed[ends.span(index)]
         new = NewStructure(arrival.key, arrival.frame, arrival.stage, arrival.origin, kind, source_id=arrival.source_id)
         if arrival.start:
             parent = arrival.start.described or rows[arrival.start.id]
@@ -130,7 +134,7 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
                 new.kind = "path"
             else:
                 found = verdicts[index] + _in_pieces(arrival, new.adsorbate, verdicts[index]) if new.slab_id else []
-                new.verdicts = found + _unrelaxed(arrival, new.kind, layout.adsorbate[ends.span(index)])
+                new.verdicts = found + _unrelaxed(arrival, new.kind, arrival.adsorbed)
         arrival.described = new
         described.append(new)
 
@@ -155,6 +159,8 @@ def _unrelaxed(arrival: Arrival, kind: str, adsorbate: np.ndarray) -> list[Verdi
         return [arrival.fault]
     if frame.forces is None or kind not in ("adsorbate", "slab"):
         return []
+    from storehouse.sources.atoms import largest_free_force  # with ASE's constraints, which take long to import
+
     fixed = frame.structure.fixed | (arrival.start or arrival).frame.structure.fixed
     judged = replace(frame.structure, fixed=fixed if fixed.any() or frame.constraints else ~adsorbate)
     largest = largest_free_force(replace(frame, structure=judged))

@@ -14,12 +14,12 @@ from storehouse.geometry.structures import Structure
 from storehouse.geometry.superposition import ALIKE, SAME, SAME_ENERGY, Outline, misfit, outline_of, shortlist
 from storehouse.hashing import content_key
 from storehouse.jobs.runner import Job
-from storehouse.records import Frame
+from storehouse.records import Course, Frame
 from storehouse.store import minima, tables
 from storehouse.store.codec import decode_structure, structure_key
 from storehouse.store.models import StoredModel
 from storehouse.store.rows import append
-from storehouse.store.structures import NewStructure, add_structures, add_total_energies
+from storehouse.store.structures import NewStructure, add_relaxations, add_structures, add_total_energies
 from storehouse.store.work import Task
 
 MOST_COMPARED = 64  # the nearest by their radii
@@ -32,7 +32,7 @@ class Find:
     new: NewStructure
     cluster: Structure  # in one piece, without a cell
     survey: Survey
-    relaxation: tuple[bool, int, str] | None = None  # whether it converged, its force calls, and the rule
+    relaxation: Course | None = None
     came_from: str | None = None  # the key of its parent's minimum
 
     @classmethod
@@ -87,18 +87,17 @@ class MinimumFinder:
             if places[-1].structure_key == find.new.key:
                 kept.append((find, places[-1].minimum_key))
         ids = add_structures(connection, [find.new for find, _ in kept], self.job.id)
-        members, frames, relaxations = [], [], []
+        members, frames, courses = [], [], {}
         for structure_id, (find, minimum_key) in zip(ids, kept, strict=True):
             if minimum_key:
                 members.append(minima.Member(structure_id, minimum_key, find.survey.shape))
             if find.new.frame.energy is not None:
                 frames.append((structure_id, find.new.key, find.new.frame))
             if find.relaxation:
-                names = ("structure_id", "converged", "force_calls", "rule")
-                relaxations.append(dict(zip(names, (structure_id, *find.relaxation), strict=True)))
+                courses[structure_id] = find.relaxation
             self.job.report.flagged.update(verdict.check for verdict in find.new.verdicts)
         minima.add_members(connection, self.system.name, members, self.job.id)
-        append(connection, tables.relaxations, relaxations)
+        add_relaxations(connection, courses)
         if model:
             add_total_energies(connection, frames, model, self.job.id)
         self._last_id = max([self._last_id, *ids])

@@ -9,7 +9,7 @@ from storehouse.energy.loading import NAMES
 from storehouse.errors import InputError
 from storehouse.jobs.catalogue import NamedModel, look_up
 from storehouse.jobs.potentials import load_potential, named
-from storehouse.jobs.runner import begin_task, run_pending, running
+from storehouse.jobs.runner import Job, begin_task, run_pending, running
 from storehouse.jobs.site_scoring import SiteScorer
 from storehouse.jobs.total_scoring import TotalScorer
 from storehouse.models.site_ensemble import SiteEnsemble
@@ -40,31 +40,34 @@ def choose_energy_model(
 def score(
     database: Database, chosen: NamedModel, potential: EnergyModel | None, retry_failed: bool, progress: bool
 ) -> Report:
-    name, model = chosen
-    parameters = {"model": name, "retry_failed": retry_failed}
+    parameters = {"model": chosen.name, "retry_failed": retry_failed}
     with running(database, "score", parameters, progress, device=potential.device if potential else "cpu") as job:
-        stored, task = begin_task(job, "score", model, name, {}, retry_failed)
-        scorer: SiteScorer | TotalScorer
-        if model.kind == "sites":
-            scorer, inputs = (
-                SiteScorer(name, SiteEnsemble.load(model)),
-                energies.without_energy(stored, task.id, ["initial"]),
-            )
-        else:
-            scorer = TotalScorer(job, task, stored, name, potential)
-            inputs = energies.without_energy(stored, task.id, ["generated", "relaxed"], only_own=not potential)
-
-        def append(connection: Connection, results: Sequence[energies.Adsorption]) -> None:
-            energies.add_adsorption_energies(connection, results, stored, job.id)
-            job.report.added[f"adsorption energies by {name}"] += len(results)
-            if extrapolated := sum(result.extrapolated for result in results):
-                job.report.notes["are extrapolated: the model never saw that adsorbate with one of the elements"] += (
-                    extrapolated
-                )
-
-        run_pending(job, task, inputs, scorer.compute, append, "Scoring")
+        score_pending(job, chosen, potential, retry_failed, only_own=not potential)
         if potential:
             with database.reading() as connection:
                 if waiting := energies.count_bare_starts(connection):
                     job.report.notes["starts have no generated structure to score; run `generate --pending`"] = waiting
     return job.report
+
+
+def score_pending(
+    job: Job, chosen: NamedModel, potential: EnergyModel | None, retry_failed: bool, only_own: bool
+) -> None:
+    """With `only_own`, a model of total energies scores just the structures that it relaxed."""
+    name, model = chosen
+    stored, task = begin_task(job, "score", model, name, {}, retry_failed)
+    scorer: SiteScorer | TotalScorer
+    if model.kind == "sites":
+        scorer = SiteScorer(name, SiteEnsemble.load(model))
+        inputs = energies.without_energy(stored, task.id, ["initial"])
+    else:
+        scorer = TotalScorer(job, task, stored, name, potential)
+        inputs = energies.without_energy(stored, task.id, ["generated", "relaxed"], only_own)
+
+    def append(connection: Connection, results: Sequence[energies.Adsorption]) -> None:
+        energies.add_adsorption_energies(connection, results, stored, job.id)
+        job.report.added[f"adsorption energies by {name}"] += len(results)
+        if count := sum(result.extrapolated for result in results):
+            job.report.notes["are extrapolated: the model never saw that adsorbate with one of the elements"] += count
+
+    run_pending(job, task, inputs, scorer.compute, append, "Scoring")

@@ -1,4 +1,4 @@
-"""Enumerate, generate, score and rank."""
+"""Enumerate, generate, classify, score and rank."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 from ase import Atoms
 
-from storehouse.jobs.catalogue import choose_bridge
+from storehouse.jobs.catalogue import choose_model
+from storehouse.jobs.classify import classify
 from storehouse.jobs.enumerate import enumerate_starts
 from storehouse.jobs.generate import generate
 from storehouse.jobs.score import choose_energy_model, score
@@ -19,17 +20,22 @@ from storehouse.store.query import run_query
 NOT_ASSESSED = "Stability and surface segregation were not assessed."
 _ORR = """
 SELECT alloy, facet, termination, limiting_potential, uncertainty, limiting_step, d_oh, d_o, extrapolated, dft_d_o,
-    slab_id
+    sites_flagged, slab_id
 FROM orr_candidates WHERE model = $model AND list_contains($slabs, slab_id) ORDER BY limiting_potential DESC, slab_id"""
 _HER = """
-SELECT alloy, facet, termination, site, free_energy, uncertainty, extrapolated, energy, dft_energy, slab_id
+SELECT alloy, facet, termination, site, free_energy, uncertainty, extrapolated, energy, dft_energy, sites_flagged,
+    slab_id
 FROM her_candidates WHERE model = $model AND list_contains($slabs, slab_id) ORDER BY abs(free_energy), slab_id"""
 _WHY_NOT = """
 SELECT reason FROM failures JOIN structures USING (structure_id)
 WHERE list_contains($slabs, slab_id) AND (failures.model = $model OR task = 'generate')
 GROUP BY reason ORDER BY count(*) DESC, reason LIMIT 3"""
+_LACKING = """
+SELECT count(DISTINCT slab_id) FROM missing_sites
+WHERE model = $model AND list_contains($slabs, slab_id) AND list_contains($adsorbates, adsorbate)"""
 _BINDING = """
-SELECT alloy, facet, termination, adsorbate, site, energy, uncertainty, extrapolated, dft_energy, slab_id
+SELECT alloy, facet, termination, adsorbate, site, energy, uncertainty, extrapolated, dft_energy, sites_flagged,
+    slab_id
 FROM best_sites WHERE model = $model AND list_contains($slabs, slab_id) AND list_contains($adsorbates, adsorbate)
 ORDER BY adsorbate, energy"""
 
@@ -49,11 +55,13 @@ def screen(
     adsorbates: Sequence[str | Atoms],
     model: str,
     bridge: str,
+    classifier: str,
     device: str,
     progress: bool,
 ) -> Screen:
     chosen, potential = choose_energy_model(database, model, device, gives_adsorption=False)
-    choose_bridge(database, bridge)  # a misspelt name should fail before the work
+    choose_model(database, bridge, "bridge")  # a misspelt name should fail before the work
+    choose_model(database, classifier, "classifier")
     enumerated = enumerate_starts(database, request, adsorbates, progress)
     reports, is_orr = [enumerated.report], {"O", "OH"} <= set(enumerated.adsorbates)
     asked = set(enumerated.slab_ids)
@@ -64,6 +72,7 @@ def screen(
         reports.append(reference.report)
         listed |= set(reference.slab_ids)
     reports.append(generate(database, bridge, 0.0, 1, 0, device, False, progress))
+    reports.append(classify(database, classifier, device, False, progress))
     reports.append(score(database, chosen, potential, False, progress))
 
     with database.reading() as connection:
@@ -89,12 +98,21 @@ def screen(
         remarks.append("The uncertainty is one standard deviation, and includes that of any reference.")
     elif potential:
         remarks.append("Energies are single points on generated structures; flagged ones are left out.")
+    uses_geometry = chosen.model.kind != "sites"
+    if (
+        lacking := uses_geometry
+        and run_query(database, _LACKING, values | {"adsorbates": enumerated.adsorbates})[0][0].as_py()
+    ):
+        remarks.append(
+            f"{lacking:,} slabs lack a site whose structure is flagged, and may bind more strongly than shown. "
+            "The view missing_sites lists them, and `refine --flagged` settles them."
+        )
+    else:
+        table = table.drop_columns("sites_flagged")
     ranked = asked.intersection(table["slab_id"].to_pylist())
     if unranked := listed - set(table["slab_id"].to_pylist()):
         reasons = run_query(database, _WHY_NOT, values | {"slabs": sorted(unranked)})["reason"].to_pylist()
-        reasons = reasons or [
-            "their generated structures are flagged, such as for lying outside the --bridge's coverage"
-        ]
+        reasons = reasons or ["their generated structures are flagged"]
         remarks.append(
             f"Not ranked: {len(asked - ranked):,} of {len(asked):,} slabs, because {'; and '.join(reasons)}."
         )

@@ -16,11 +16,11 @@ from storehouse.energy.relax import relax
 from storehouse.errors import InputError
 from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import find_layout
-from storehouse.geometry.structures import Batch, Structure
+from storehouse.geometry.structures import Batch
 from storehouse.hashing import content_key
 from storehouse.jobs.intake import lay_out
 from storehouse.jobs.runner import Failure, Job
-from storehouse.records import Frame
+from storehouse.records import Course, Frame
 from storehouse.sources.atoms import to_frame
 from storehouse.store import energies
 from storehouse.store.codec import decode_structure
@@ -28,7 +28,7 @@ from storehouse.store.energies import Adsorption, Total
 from storehouse.store.models import StoredModel
 from storehouse.store.structures import (
     NewStructure,
-    add_relaxation,
+    add_relaxations,
     add_structures,
     add_total_energies,
     load_rows,
@@ -58,7 +58,7 @@ class TotalScorer:
         outcomes: list[Adsorption | Failure] = []
         for row in rows:
             try:
-                adsorbate = _adsorbed_atoms(row)
+                adsorbate = adsorbed_atoms(row)
                 terms = [(-count, self._gas(gas)) for gas, count in gas_terms(adsorbate).items()]
                 terms = [(1.0, totals[row.key]), (-1.0, self._clean_slab(row, adsorbate, slabs)), *terms]
                 outcomes.append(
@@ -100,10 +100,10 @@ class TotalScorer:
 
     def _clean_slab(self, row: Row[Any], adsorbate: Counter[str], known: dict[str, Total]) -> Total:
         own = decode_structure(row)
-        key = content_key(self.task.key, row.slab_key, _setting(own))
+        key = content_key(self.task.key, row.slab_key, own.setting)
         if key not in known:
             with self.job.database.reading() as connection:
-                start = decode_structure(load_rows(connection, [row.parent_id])[0]) if row.parent_id else own
+                start = decode_structure(load_rows(connection, [row.start_id])[0]) if row.start_id else own
             slab = start.subset(~lay_out([start], [adsorbate])[1].adsorbate)
             new = NewStructure(key, Frame(slab), "relaxed", "computed", "slab", slab_id=row.slab_id)
             known[key] = self._reference(
@@ -119,7 +119,7 @@ class TotalScorer:
                 if rows := [
                     row
                     for row in rows
-                    if start.kind == "molecule" or _setting(decode_structure(row)) == _setting(start.frame.structure)
+                    if start.kind == "molecule" or decode_structure(row).setting == start.frame.structure.setting
                 ]:
                     return Total(rows[0].id, rows[0].energy)
                 raise InputError(
@@ -137,25 +137,23 @@ class TotalScorer:
         result = relax(potential, starts, REFERENCE_RULE)
         if not np.isfinite(result.energies[0]):
             raise InputError(f"{self.name} gave an energy that is not finite")
-        ends, converged = starts.moved_to(result.positions), bool(result.converged[0])
-        rule = str(REFERENCE_RULE)
+        ends, course = starts.moved_to(result.positions), result.course(0, REFERENCE_RULE)
         verdicts = check_structures(ends, find_layout(ends, np.zeros(len(ends.numbers), dtype=bool)), starts)[0]
-        new.verdicts = verdicts + [Verdict("unrelaxed", f"it did not reach {rule}")] * (not converged)
+        new.verdicts = verdicts + unconverged(course)
         new.frame = Frame(ends[0], energy=float(result.energies[0]), forces=result.forces)
         new.model_id, new.task_id = self.model.id, self.task.id
         with self.job.database.writing() as connection:
             (structure_id,) = add_structures(connection, [new], self.job.id)
-            add_relaxation(connection, structure_id, converged, int(result.force_calls[0]), rule)
+            add_relaxations(connection, {structure_id: course})
             add_total_energies(connection, [(structure_id, new.key, new.frame)], self.model, self.job.id)
             total = energies.totals_by_key(connection, self.model, [new.key])[new.key]
         self.job.report.added["references"] += 1
         return total
 
 
-def _setting(structure: Structure) -> tuple[int, int]:
-    """Only the same fixed atoms and box make a slab's own energy cancel."""
-    return int(structure.fixed.sum()), round(float(np.linalg.norm(structure.cell, axis=1).max()))
+def unconverged(course: Course) -> list[Verdict]:
+    return [] if course.converged else [Verdict("unrelaxed", f"it did not reach {course.rule}")]
 
 
-def _adsorbed_atoms(row: Row[Any]) -> Counter[str]:
+def adsorbed_atoms(row: Row[Any]) -> Counter[str]:
     return parse_formula(row.adsorbate.replace("+", ""))

@@ -14,7 +14,7 @@ from storehouse.errors import InputError
 from storehouse.geometry.lattice import dmae
 from storehouse.geometry.structures import Batch
 from storehouse.hashing import content_key
-from storehouse.jobs.catalogue import NamedModel, choose_bridge
+from storehouse.jobs.catalogue import NamedModel, choose_model
 from storehouse.jobs.curation import Pair, fingerprint, hold_out, load_pairs
 from storehouse.jobs.runner import Job, running
 from storehouse.models.bridge import Bridge
@@ -46,6 +46,7 @@ class TrainingOptions:
     validation: float
     split_by: str
     seed: int
+    fold: int = 0  # which share is held out
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.preset not in PRESETS:
@@ -60,10 +61,10 @@ class TrainingOptions:
 
 def train_bridge(database: Database, options: TrainingOptions, device: str, progress: bool) -> TrainingReport:
     target = pick_device(device)
-    parent = choose_bridge(database, options.parent) if options.parent else None
+    parent = choose_model(database, options.parent, "bridge") if options.parent else None
     pairs = load_pairs(database, options.where)
     elements, seen = (set(parent.model.settings["elements"]), seen_starts(parent.model)) if parent else (set(), set())
-    elements = hold_out(pairs, options.validation, options.split_by, elements, seen)
+    elements = hold_out(pairs, options.validation, options.fold, options.split_by, elements, seen)
     training, validation = ([pair for pair in pairs if pair.role == role] for role in ("training", "validation"))
     if not training:
         raise InputError(_why_nothing_to_learn(pairs, options))

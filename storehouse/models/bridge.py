@@ -15,15 +15,12 @@ from torch import Tensor, nn
 
 from storehouse.geometry.layout import Layout, find_layout
 from storehouse.geometry.structures import Batch
-from storehouse.models.graph import Graph
+from storehouse.models.graph import Graph, passes
 from storehouse.models.painn import PaiNN
 from storehouse.models.settings import Architecture
 from storehouse.models.starts import break_ties
 
 Weight = TypeVar("Weight", float, np.ndarray)
-
-# Edge features per pass through the network. On a CPU, small passes stay in the cache.
-_PASS_SIZE = {"cpu": 400_000, "cuda": 40_000_000}
 
 
 def mixing_weights(steps: int) -> np.ndarray:
@@ -57,7 +54,7 @@ class Bridge(nn.Module):
         if self.architecture.break_ties:
             starts = break_ties(starts, layout or find_layout(starts))
         positions = starts.positions.copy()
-        for part in self._passes(starts):
+        for part in passes(starts, self.architecture, self.device):
             batch = starts.take(part)
             graph = Graph.of(batch, self.architecture, self.device)
             kicks = self._kicks(batch, graph, [seeds[i] for i in part]) if noise else None
@@ -65,14 +62,6 @@ class Bridge(nn.Module):
             free = ~batch.fixed[graph.atoms]
             positions[starts.atoms_of(part)[graph.atoms[free]]] += moves[free]
         return positions
-
-    def _passes(self, batch: Batch) -> list[np.ndarray]:
-        """Groups of structures of about one pass each, without those that cannot move."""
-        movable = np.flatnonzero(batch.max(~batch.fixed))
-        nodes = batch.sum((~batch.fixed | self.architecture.update_fixed).astype(int))[movable]
-        filled = np.cumsum(nodes) * self.architecture.neighbours * self.architecture.width
-        parts = np.split(movable, np.flatnonzero(np.diff(filled // _PASS_SIZE[self.device.type])) + 1)
-        return [part for part in parts if len(part)]
 
     def _kicks(self, batch: Batch, graph: Graph, seeds: Sequence[int]) -> Tensor:
         draws = [

@@ -26,7 +26,7 @@ def traits(
         atoms = batch.span(index)
         elements = set(batch.numbers[atoms][~layout.adsorbate[atoms]].tolist())
         slab = [chemical_symbols[number] for number in elements] + ["alloys"] * (len(elements) > 1)
-        slab.append(f"the ({facet}) face" if facet else "a face other than (111)")
+        slab.append(f"the ({facet}) face" if facet else "an unnamed face other than (111)")
         slab.append(f"{layers[index]} free layer{'s' * (layers[index] != 1)}" if has_fixed[index] else "no fixed layer")
         found.append(
             {adsorbate, *(f"adsorbates on {t}" for t in slab)} if adsorbate else {f"clean slabs with {t}" for t in slab}

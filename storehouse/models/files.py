@@ -16,7 +16,7 @@ LARGEST = 2**29  # bytes
 
 
 def shipped_path(kind: str) -> Path:
-    """`kind` is bridge or sites."""
+    """`kind` is bridge, sites or classifier."""
     return Path(__file__).parent / "weights" / f"{kind}.safetensors"
 
 

@@ -13,6 +13,17 @@ from storehouse.geometry.structures import Batch
 from storehouse.models.settings import Architecture
 
 FADE = 0.3  # the outer share of an atom's reach over which its neighbours fade out
+# Edge features per pass through the network. On a CPU, small passes stay in the cache.
+_PASS_SIZE = {"cpu": 400_000, "cuda": 40_000_000}
+
+
+def passes(batch: Batch, architecture: Architecture, device: torch.device) -> list[np.ndarray]:
+    """Groups of structures of about one pass each, without those that cannot move."""
+    movable = np.flatnonzero(batch.max(~batch.fixed))
+    nodes = batch.sum((~batch.fixed | architecture.update_fixed).astype(int))[movable]
+    filled = np.cumsum(nodes) * architecture.neighbours * architecture.width
+    parts = np.split(movable, np.flatnonzero(np.diff(filled // _PASS_SIZE[device.type])) + 1)
+    return [part for part in parts if len(part)]
 
 
 @dataclass(frozen=True, eq=False)

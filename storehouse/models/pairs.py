@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from storehouse.geometry.lattice import displacements
+from storehouse.geometry.lattice import displacements, dmae
 from storehouse.geometry.layout import find_layout
 from storehouse.geometry.matching import Sheet, alignments
 from storehouse.geometry.structures import Batch, Structure
@@ -47,6 +47,14 @@ class Pairs:
                     answers[atoms, found] = image
                     found += 1
         return answers
+
+    def errors(self, indices: np.ndarray, guesses: Batch) -> np.ndarray:
+        """The DMAE of each guess from the nearest of its pair's equivalent answers."""
+        errors = []
+        for index, guess in zip(indices.tolist(), guesses, strict=True):
+            start, answers = self.starts[index], np.unique(self._answers[self.starts.span(index)], axis=1)
+            errors.append(min(dmae(guess, start.moved_to(start.positions + moves)) for moves in answers.swapaxes(0, 1)))
+        return np.array(errors)
 
     def moves_from(self, indices: np.ndarray, changed: Batch) -> np.ndarray:
         """The moves from changed copies of these starts, each to its nearest equivalent answer."""

@@ -41,6 +41,21 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class ClassifierRecipe:
+    """The classifier and how it is fitted. It is narrow, so that judging costs less than generating."""
+
+    width: int = 32
+    layers: int = 2
+    epochs: int = 20
+    batch_size: int = 64
+    learning_rate: float = 1e-2
+    weight_decay: float = 0.1
+    error_weight: float = 1.0  # in the loss, of a second output that estimates the logarithm of the DMAE
+    folds: int = 4  # of the cross-validation that calibrates it
+    threshold: float = 0.3  # the probability from which a structure is flagged
+
+
+@dataclass(frozen=True)
 class SiteRecipe:
     """The site-energy model and how it is fitted."""
 

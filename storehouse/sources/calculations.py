@@ -49,3 +49,4 @@ class Calculation:
     ending: Ending | None = None  # None where an outside optimiser may have been in charge
     rule: str | None = None  # when it was to stop
     index: int = 0  # of its first step, in its file
+    calculator: str = ""  # whatever ASE recorded of it, where that is too little for a method

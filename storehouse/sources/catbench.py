@@ -7,7 +7,7 @@ from typing import Any
 from storehouse.errors import InputError
 from storehouse.hashing import content_key
 from storehouse.records import Frame, Publication, Skip, Source
-from storehouse.sources.databases import frame_of_json
+from storehouse.sources.ase_json import frame_of_json
 from storehouse.sources.hub import CLEAN_SLAB, LICENCE, HubFile, Method, Reaction, Term, finite
 from storehouse.sources.packing import File, reading
 from storehouse.vocabulary import DEFAULT_PUBLICATION
@@ -19,6 +19,7 @@ _MAMUN = Publication(
     "CC BY 4.0",
     "10.1038/s41597-019-0080-z",
 )
+_REPEAT = re.compile(r"_\d+$")
 _MAMUN_METHOD = Method(DEFAULT_PUBLICATION, "Quantum ESPRESSO 5.1", "BEEF-vdW")
 
 
@@ -39,10 +40,10 @@ def read_catbench(file: File, source: Source, name: str) -> HubFile:
     )
     method = _MAMUN_METHOD if is_mamun else Method(name)
     hub = HubFile(source, [publication])
-    texts = entries.pop("_structures", {})
+    texts, known = entries.pop("_structures", {}), dict[Any, Term]()
     for label in list(entries):
         try:
-            hub.reactions.append(_reaction(label, entries.pop(label), method, texts, hub.systems))
+            hub.reactions.append(_reaction(label, entries.pop(label), method, texts, hub.systems, known))
         except (InputError, LookupError, ValueError, TypeError, AttributeError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             hub.skipped.append(Skip(f"{path}, {label}", reason))
@@ -50,21 +51,29 @@ def read_catbench(file: File, source: Source, name: str) -> HubFile:
 
 
 def _reaction(
-    label: str, entry: dict[str, Any], method: Method, texts: dict[str, str], systems: dict[str, Frame]
+    label: str,
+    entry: dict[str, Any],
+    method: Method,
+    texts: dict[str, str],
+    systems: dict[str, Frame],
+    known: dict[Any, Term],
 ) -> Reaction:
     terms = []
     for name, term in entry["raw"].items():
-        energy = finite(term["energy_ref"])
-        text = term["atoms_json"] if "atoms_json" in term else texts[term["ref"]]
-        key = f"{term.get('ref') or content_key(text)} {energy.hex()}"
-        if key not in systems:
-            systems[key] = frame_of_json(text, energy)
-        terms.append(Term(name, finite(term["stoi"]), key))
+        # Most terms are gases and clean slabs, which many reactions share.
+        identity = (name, term.get("atoms_json") or term["ref"], term["energy_ref"], term["stoi"])
+        if identity not in known:
+            energy, text = finite(term["energy_ref"]), term.get("atoms_json") or texts[term["ref"]]
+            key = f"{term.get('ref') or content_key(text)} {energy.hex()}"
+            if key not in systems:
+                systems[key] = frame_of_json(text, energy)
+            known[identity] = Term(name, finite(term["stoi"]), key)
+        terms.append(known[identity])
     slab = next((systems[term.system or ""] for term in terms if term.name == CLEAN_SLAB), None)
     return Reaction(
         label=label,
         method=method,
-        equation=re.sub(r"^[^_]*_|_\d+$", "", label),
+        equation=_REPEAT.sub("", label.split("_", 1)[-1]),
         terms=terms,
         energy=finite(entry["ref_ads_eng"]),
         surface=slab.structure.reduced_formula if slab else None,

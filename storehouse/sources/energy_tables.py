@@ -19,6 +19,7 @@ _COLUMNS = {
     "method": ("method", "model", "functional"),
 }
 _REQUIRED = ("slab", "adsorbate", "energy")
+_UNIT = re.compile(r"[(\[]?([A-Za-z/ ]+)[)\]]?")
 
 
 class TableRow(NamedTuple):
@@ -33,12 +34,15 @@ class TableRow(NamedTuple):
 
 def read_energy_table(file: File, sheet: str | None) -> Iterator[TableRow | Skip]:
     table = read_table(file, _COLUMNS, _REQUIRED, sheet)
-    if (unit := table.units.get("energy", "eV")).lower() != "ev":
+    rows, unit = table.rows, table.units.get("energy", "eV")
+    if rows and "slab" not in rows[0].cells and (beneath := _UNIT.fullmatch(rows[0].cells.get("energy", ""))):
+        rows, unit = rows[1:], beneath[1]  # a row of units under the header
+    if unit.lower() != "ev":
         raise InputError(f"{file.name} has its energies in {unit}. Convert them to eV")
     if len(methods := sorted({row.cells["method"] for row in table.rows if "method" in row.cells})) > 1:
         raise InputError(f"{file.name} mixes the methods {', '.join(methods[:5])}. Ingest each from a table of its own")
     read_energy = table.number_reader("energy")
-    for where, cells, is_too_long in table.rows:
+    for where, cells, is_too_long in rows:
         try:
             # In `Pt,O,1,4` the decimals have become the site.
             if is_too_long or re.fullmatch(r"-?\d+ \d+", f"{cells.get('energy')} {cells.get('site')}"):
@@ -47,7 +51,12 @@ def read_energy_table(file: File, sheet: str | None) -> Iterator[TableRow | Skip
                 )
             if not all(map(cells.get, _REQUIRED)):
                 raise InputError("its slab, adsorbate or energy is empty")
-            optional = map(cells.get, ("site", "equation", "facet"))
+            # pandas writes 111.0 where some rows have no facet.
+            optional = (
+                cells.get("site"),
+                cells.get("equation"),
+                re.sub(r"(?<=\d\d\d)[.,]0$", "", cells.get("facet", "")) or None,
+            )
             yield TableRow(where, cells["slab"], cells["adsorbate"], read_energy(cells["energy"]), *optional)
         except InputError as error:
             yield Skip(where, str(error))

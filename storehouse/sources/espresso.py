@@ -13,7 +13,6 @@ from ase.constraints import FixAtoms, FixCartesian
 from ase.io.espresso import label_to_symbol
 from ase.units import Bohr, Ry
 
-from storehouse.sources.atoms import check_count
 from storehouse.sources.calculations import (
     CONVERGED,
     CUT_OFF,
@@ -24,6 +23,7 @@ from storehouse.sources.calculations import (
     Ending,
     spin_detail,
 )
+from storehouse.sources.limits import check_count
 
 SIGNATURE = "Program PWSCF"
 _NUMBER = re.compile(r"-?\d+\.\d+|NaN|\*{3,}")  # wide numbers run into each other

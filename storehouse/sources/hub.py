@@ -16,6 +16,7 @@ from storehouse.records import Frame, Publication, Skip, Source
 LICENCE = "CC BY 4.0, Catalysis-Hub's licence unless the publication notes otherwise"
 RECOMPUTE_TOLERANCE = 0.001  # eV
 CLEAN_SLAB = "star"
+_ON_PATH = ("TS", "neb")
 
 
 def finite(value: float | str) -> float:
@@ -59,7 +60,7 @@ def publication_from(name: str, fields: Mapping[str, Any]) -> Publication:
 
 @lru_cache(maxsize=4096)
 def _species(name: str) -> Counter[str] | None:
-    if not re.fullmatch(r".+star", name):
+    if name.startswith(_ON_PATH) or not re.fullmatch(r".+star", name):
         return None
     try:
         return Counter(Formula(name.removesuffix("star"), strict=True).count())
@@ -76,12 +77,12 @@ class Term(NamedTuple):
     @property
     def is_on_path(self) -> bool:
         """A transition state or an image of a band, not a minimum."""
-        return self.name.startswith(("TS", "neb"))
+        return self.name.startswith(_ON_PATH)
 
     @property
     def species(self) -> Counter[str] | None:
         """The atoms of X for `Xstar`."""
-        return None if self.is_on_path else _species(self.name)
+        return _species(self.name)
 
 
 class Method(NamedTuple):
@@ -96,8 +97,7 @@ class Method(NamedTuple):
         return " ".join(filter(None, (self.publication, self.code, self.functional)))
 
 
-@dataclass(frozen=True)
-class Reaction:
+class Reaction(NamedTuple):
     label: str  # tells equal reactions of one file apart
     method: Method
     equation: str
@@ -109,7 +109,10 @@ class Reaction:
     activation_energy: float | None = None
 
     def system_named(self, name: str) -> str | None:
-        return next((term.system for term in self.terms if term.name == name), None)
+        for term in self.terms:
+            if term.name == name:
+                return term.system
+        return None
 
     @property
     def product(self) -> str | None:

@@ -12,7 +12,7 @@ from storehouse.errors import InputError
 from storehouse.files import replacing
 from storehouse.hashing import content_key
 from storehouse.records import Publication, Skip
-from storehouse.sources.databases import frame_of_json
+from storehouse.sources.ase_json import frame_of_json
 from storehouse.sources.download import cache_folder
 from storehouse.sources.hub import HubFile, Reaction, Term, finite, publication_from, reaction_from
 from storehouse.sources.hub_client import HubClient

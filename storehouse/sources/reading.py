@@ -18,9 +18,10 @@ from storehouse.errors import InputError
 from storehouse.hashing import content_key
 from storehouse.records import Frame, Skip, Source
 from storehouse.sources import espresso, structure_tables, vasp
-from storehouse.sources.atoms import check_count, to_frame
+from storehouse.sources.atoms import to_frame
 from storehouse.sources.databases import atoms_of, database_rows
 from storehouse.sources.given import Structures, input_name
+from storehouse.sources.limits import check_count
 from storehouse.sources.packing import File, reading
 
 Entry = Callable[[], Atoms]  # parses one frame, so that frames can be counted or passed over cheaply
@@ -108,6 +109,10 @@ def format_of(file: File, head: bytes) -> str | None:
     """ASE's name for the format, from the file's name and first bytes."""
     if espresso.SIGNATURE.encode() in head:
         return "espresso-out"
+    if re.match(rb"\W*vasp\.\d", head) and b"POTCAR:" in head:
+        return "vasp-out"
+    if re.search(rb"<modeling>\s*<(generator|kpoints)>", head[:500]):
+        return "vasp-xml"
     if head.startswith(b"SQLite format 3"):
         return "db"
     if (suffix := Path(file.bare_name).suffix.lower()[1:]) in structure_tables.FORMATS:
@@ -174,7 +179,7 @@ def _entries(file: File, file_format: str) -> Iterator[Entry]:
 
 def output_text(file: File) -> str:
     """Fortran writes bytes in no particular encoding, and Latin-1 takes them all."""
-    return file.read().decode("latin-1").replace("\r\n", "\n")
+    return io.TextIOWrapper(io.BytesIO(file.read()), encoding="latin-1").read()
 
 
 def _xyz_blocks(lines: Iterator[str]) -> Iterator[list[str]]:

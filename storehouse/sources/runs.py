@@ -38,6 +38,7 @@ class Run:
     method: DftMethod | None = None
     ending: Ending | None = None
     rule: str | None = None
+    calculator: str = ""
 
     @property
     def where(self) -> str:
@@ -69,6 +70,7 @@ def _pieces(file: File, file_format: str) -> Iterator[Run]:
         for each in _calculations(file, file_format):
             index = each.index + max(each.steps, 1)
             run = Run(file.name, file.location, source, each.index, None, None, each.steps, each.method, each.ending)
+            run.calculator = each.calculator
             try:
                 if each.images:
                     run.first, run.rule = to_frame(each.images[0], each.index), each.rule
@@ -98,7 +100,9 @@ def _calculations(file: File, file_format: str) -> Iterator[Calculation]:
                     yield Calculation([], 0, ending=Ending("failed", str(error)), index=index)
                 else:
                     has_energy = getattr(atoms.calc, "results", {}).get("energy") is not None
-                    yield Calculation([atoms], int(has_energy), _method_of(atoms), index=index)
+                    yield Calculation(
+                        [atoms], int(has_energy), _method_of(atoms), index=index, calculator=_calculator(atoms)
+                    )
 
 
 def _method_of(atoms: Atoms) -> DftMethod | None:
@@ -117,6 +121,11 @@ def _method_of(atoms: Atoms) -> DftMethod | None:
     is_polarised = bool(settings.get("spinpol") or atoms.get_initial_magnetic_moments().any())
     details = spin_detail(symbols, is_polarised) | {"setups": str(settings.get("setups", "paw"))}
     return DftMethod(code.upper(), settings["xc"], round(float(cutoff), 1), details)
+
+
+def _calculator(atoms: Atoms) -> str:
+    name, settings = getattr(atoms.calc, "name", ""), getattr(atoms.calc, "parameters", None) or {}
+    return "" if name in ("", "unknown") else "-".join(re.findall(r"\w+", f"{name} {settings.get('xc', '')}"))
 
 
 def _as_text(value: Any) -> str:
@@ -144,7 +153,11 @@ def _joined(pieces: Iterable[Run]) -> Iterator[Run]:
 
 
 def _continues(run: Run, piece: Run) -> bool:
-    if not (run.last and piece.first) or run.method != piece.method or _labels(run.last) != _labels(piece.first):
+    if (
+        not (run.last and piece.first)
+        or (run.method, run.calculator) != (piece.method, piece.calculator)
+        or _labels(run.last) != _labels(piece.first)
+    ):
         return False
     if piece.last is None and piece.method is None:  # a frame without an energy
         return False

@@ -136,6 +136,8 @@ class _Group:
                 # Other programs also write JSON, and files that begin with a number.
                 if file_format == "json":
                     is_wanted = b'"numbers"' in head or b'"cell"' in head
+                elif file_format == "vasp-out":  # ASE's pattern also takes a script such as read_OUTCAR.py
+                    is_wanted = file.bare_name == "OUTCAR" or not head or b"vasp." in head[:100]
                 elif file_format == "extxyz":
                     is_wanted = file.bare_name.lower().endswith("xyz")
                 if is_wanted and not (file.plain_path and file_format in ("db", "traj", "extxyz")):

@@ -9,7 +9,12 @@ from storehouse.geometry.structures import Structure
 from storehouse.hashing import content_key
 
 _PBC = [np.array([bool(bits & 1), bool(bits & 2), bool(bits & 4)]) for bits in range(8)]
-_as_json = json.JSONEncoder(sort_keys=True).encode  # `json.dumps` would build one per key
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
+
+def as_json(value: Any) -> bytes:
+    """What `content_key` makes of a value, without building an encoder each time."""
+    return _ENCODER.encode(value).encode()
 
 
 def encode_vectors(vectors: np.ndarray) -> bytes:
@@ -46,4 +51,4 @@ def decode_structure(row: Any) -> Structure:
 def structure_key(structure: Structure, *identity: Any) -> str:
     """A key over the exact geometry, the fixed atoms and whatever else sets the row apart."""
     *blobs, pbc = encode_structure(structure).values()
-    return content_key(*blobs, b"%d" % pbc, _as_json(identity).encode())
+    return content_key(*blobs, b"%d" % pbc, as_json(identity))

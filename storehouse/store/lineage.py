@@ -95,6 +95,11 @@ class _Tracer:
         node.children += map(self._energy, self._rows(tables.energies, structure_id=row.id))
         for verdict in self._rows(tables.verdicts, structure_id=row.id):
             node.add(f"flagged as {verdict.check_name}: {verdict.reason}")
+        for judged in self._rows(tables.classifications, structure_id=row.id):
+            outcome = "an outlier" if judged.is_outlier else "trusted"
+            node.add(
+                f"{outcome}: probability {judged.probability:.2f} by {self._name(judged.model_id)}, job {judged.job_id}"
+            )
         for failure in self._rows(tables.failures, structure_id=row.id):
             model = self._name(self._row(tables.tasks, failure.task_id).model_id)
             node.add(f"failed under {model} in job {failure.job_id}: {failure.reason}")

@@ -9,7 +9,7 @@ from storehouse.errors import InputError
 from storehouse.records import Model
 from storehouse.store import tables
 from storehouse.store.rows import Values, append, find_or_insert
-from storehouse.vocabulary import PLAIN_POTENTIALS, SHIPPED, SITES
+from storehouse.vocabulary import CLASSIFIER, PLAIN_POTENTIALS, SHIPPED, SITES
 
 _models, _names, _checkpoints = tables.models, tables.model_names, tables.checkpoints
 
@@ -47,7 +47,7 @@ def checked_name(name: str) -> str:
     name = name.strip()
     if not name or not name.isprintable():
         raise InputError("A name cannot be empty or hold control characters.")
-    if name in (SHIPPED, SITES, *PLAIN_POTENTIALS) or name.startswith(("mace:", "uma:", "ase:")):
+    if name in (SHIPPED, SITES, CLASSIFIER, *PLAIN_POTENTIALS) or name.startswith(("mace:", "uma:", "ase:")):
         raise InputError(f"The name {name!r} is kept for a model that comes with storehouse.")
     return name
 
@@ -82,24 +82,26 @@ def describe_models(connection: Connection) -> list[Values]:
 
 
 def list_pairs(connection: Connection) -> Sequence[Any]:
-    """Every ingested relaxed slab, clean or not, that has a start, with its first failed check."""
+    """Every relaxed slab, clean or not, that descends from a start, with its first failed check."""
     end, start, verdicts = tables.structures, tables.structures.alias(), tables.verdicts
     failed = select(func.min(verdicts.c.check_name)).where(verdicts.c.structure_id == end.c.id).scalar_subquery()
     return connection.execute(
         select(
             end.c.id,
             end.c.key,
-            end.c.parent_id,
+            end.c.start_id,
+            end.c.origin,
             end.c.adsorbate,
             tables.slabs.c.alloy,
             tables.slabs.c.facet,
-            _models.c.settings.label("method"),
+            _models.c.settings,
+            model_name(end.c.model_id).label("method"),
             failed.label("failed_check"),
         )
-        .join_from(end, start, start.c.id == end.c.parent_id)
+        .join_from(end, start, start.c.id == end.c.start_id)
         .join(tables.slabs, tables.slabs.c.id == end.c.slab_id)
         .outerjoin(_models, _models.c.id == end.c.model_id)
-        .where(end.c.stage == "relaxed", end.c.origin == "ingested", start.c.stage == "initial")
+        .where(end.c.stage == "relaxed", start.c.stage == "initial")
         .order_by(end.c.key)
     ).all()
 

@@ -67,7 +67,11 @@ def ids_by_key(connection: Connection, table: Table, keys: Iterable[str]) -> dic
     statement = select(table.c.key, table.c.id).where(table.c.key.in_(bindparam("keys", expanding=True)))
     found: dict[str, int] = {}
     for chunk in chunked(keys):
-        found.update(connection.execute(statement, {"keys": chunk}).all())
+        if len(chunk) > MANY and connection.dialect.paramstyle == "qmark":  # as in `_plain_insert`
+            sql = f"SELECT key, id FROM {table.name} WHERE key IN ({'?, ' * (len(chunk) - 1)}?)"
+            found.update(connection.exec_driver_sql(sql, tuple(chunk)).all())
+        else:
+            found.update(connection.execute(statement, {"keys": chunk}).all())
     return found
 
 

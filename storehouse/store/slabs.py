@@ -10,7 +10,7 @@ from storehouse.geometry.structures import Structure
 from storehouse.hashing import content_key
 from storehouse.records import Site, SlabFacts
 from storehouse.store import tables
-from storehouse.store.codec import decode_vectors, encode_geometry, structure_key
+from storehouse.store.codec import as_json, decode_vectors, encode_geometry, structure_key
 from storehouse.store.rows import chunked, find_or_insert
 from storehouse.store.structures import NewStructure
 
@@ -73,7 +73,8 @@ def link_sites(connection: Connection, placed: Sequence[tuple[NewStructure, Site
     for chunk in chunked({slab_id for slab_id, _ in distinct}):
         slab_keys.update(connection.execute(select(_slabs.c.id, _slabs.c.key).where(_slabs.c.id.in_(chunk))).all())
     rows = [
-        {"key": content_key(slab_keys[slab_id], site.label), "slab_id": slab_id, "job_id": job_id} | site._asdict()
+        {"key": content_key(as_json(slab_keys[slab_id]), as_json(site.label)), "slab_id": slab_id, "job_id": job_id}
+        | site._asdict()
         for slab_id, site in distinct
     ]
     ids: dict[Any, int] = dict(zip(distinct, find_or_insert(connection, tables.sites, rows), strict=True))

@@ -51,11 +51,11 @@ def add_reactions(connection: Connection, reactions: Sequence[tuple[Values, list
     known = ids_by_key(connection, tables.reactions, [reaction["key"] for reaction, _ in reactions])
     new = [(reaction, terms) for reaction, terms in reactions if reaction["key"] not in known]
     ids = find_or_insert(connection, tables.reactions, [reaction for reaction, _ in new])
-    rows = [
-        {**term, "reaction_id": reaction_id, "position": position}
-        for reaction_id, (_, terms) in zip(ids, new, strict=True)
-        for position, term in enumerate(terms)
-    ]
+    rows = []
+    for reaction_id, (_, terms) in zip(ids, new, strict=True):
+        for position, term in enumerate(terms):
+            term["reaction_id"], term["position"] = reaction_id, position
+        rows += terms
     append(connection, tables.reaction_terms, rows)
     return len(set(ids))
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, Table, func, select
 
-from storehouse.store import cluster_tables, tables, work
+from storehouse.store import cluster_tables, tables, trust, work
 from storehouse.store.jobs import has_died
 from storehouse.store.models import model_name
 from storehouse.vocabulary import SHIPPED, STAGES
@@ -15,7 +15,7 @@ def read_status(connection: Connection, shipped_key: str) -> dict[str, int]:
     stage = tables.structures.c.stage
     stages = dict(connection.execute(select(stage, func.count()).group_by(stage)).all())
     counts = {f"{name} structures": stages.get(name, 0) for name in STAGES}
-    counts["flagged structures"] = work.count(connection, select(tables.verdicts.c.structure_id).distinct())
+    counts["flagged structures"] = work.count(connection, trust.flagged_ids())
     counts["failures"] = rows(tables.failures)
     counts["published reactions"] = rows(tables.reactions)
     counts |= {

@@ -1,18 +1,19 @@
 """Write and read structures, with their energies and verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Row, exists, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from storehouse.hashing import content_key
-from storehouse.records import Frame
+from storehouse.records import Course, Frame
 from storehouse.store import tables
 from storehouse.store.codec import decode_structure, decode_vectors, encode_structure, encode_vectors
 from storehouse.store.models import StoredModel, model_name
 from storehouse.store.rows import Values, append, chunked, find_or_insert, ids_by_key
+from storehouse.store.trust import is_flagged
 
 if TYPE_CHECKING:
     from storehouse.geometry.checks import Verdict
@@ -46,7 +47,9 @@ def known_ids(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
 
 
 def add_structures(connection: Connection, new: Sequence[NewStructure], job_id: int) -> list[int]:
-    ids = find_or_insert(connection, _structures, [_values(item, job_id) for item in new])
+    starts = start_ids(connection, {item.parent_id for item in new if item.parent_id})
+    rows = [_values(item, starts.get(item.parent_id), job_id) for item in new]
+    ids = find_or_insert(connection, _structures, rows)
     verdicts = [
         {"structure_id": structure_id, "check_name": check, "reason": reason, "job_id": job_id}
         for structure_id, item in zip(ids, new, strict=True)
@@ -56,12 +59,23 @@ def add_structures(connection: Connection, new: Sequence[NewStructure], job_id: 
     return ids
 
 
-def _values(item: NewStructure, job_id: int) -> Values:
+def start_ids(connection: Connection, ids: Iterable[int]) -> dict[int | None, int]:
+    """The first ancestor of each structure, or the structure itself."""
+    statement = select(_structures.c.id, func.coalesce(_structures.c.start_id, _structures.c.id))
+    return {
+        own: start
+        for chunk in chunked(ids)
+        for own, start in connection.execute(statement.where(_structures.c.id.in_(chunk)))
+    }
+
+
+def _values(item: NewStructure, start_id: int | None, job_id: int) -> Values:
     frame, structure = item.frame, item.frame.structure
     fixed_count, box_length = structure.setting if item.stage == "relaxed" else (None, None)
     values = encode_structure(structure)
     values.update(zip(_COPIED, _copied(item), strict=True))
     values.update(
+        start_id=start_id,
         formula=structure.formula,
         atom_count=len(structure.numbers),
         source_index=frame.index,
@@ -88,6 +102,7 @@ def add_total_energies(
             "model_id": model.id,
             "kind": "total",
             "energy": frame.energy,
+            "extrapolated": False,
             "forces": None if frame.forces is None else encode_vectors(frame.forces),
             "results": frame.results,
             "job_id": job_id,
@@ -124,12 +139,12 @@ def load_rows(connection: Connection, ids: Sequence[int]) -> list[Row[Any]]:
 class StoredFrame:
     frame: Frame
     labels: dict[str, Any]  # id, stage, parent and model
-    source_info: str | None  # the parent's
+    source_info: str | None  # its start's
 
 
 def load_frames(connection: Connection, ids: Sequence[int]) -> list[StoredFrame]:
-    """Structures as they are exported. Computed ones take constraints and arrays from their parent."""
-    parent, other = _structures.alias(), _energies.alias()
+    """Structures as they are exported. Computed ones take constraints and arrays from their start."""
+    start, other = _structures.alias(), _energies.alias()
     # The energy of the model that made the structure or, for a start, the first one stored.
     own_energy = (
         select(func.min(other.c.id))
@@ -140,12 +155,12 @@ def load_frames(connection: Connection, ids: Sequence[int]) -> list[StoredFrame]
     statement = (
         select(
             _structures,
-            *(parent.c[name].label(f"parent_{name}") for name in ("info", "constraints", "arrays")),
+            *(start.c[name].label(f"start_{name}") for name in ("info", "constraints", "arrays")),
             *(_energies.c[name] for name in ("energy", "forces", "results")),
             model_name(func.coalesce(_structures.c.model_id, _energies.c.model_id)).label("model"),
-            exists().where(tables.verdicts.c.structure_id == _structures.c.id).label("flagged"),
+            is_flagged(_structures.c.id).label("flagged"),
         )
-        .outerjoin(parent, parent.c.id == _structures.c.parent_id)
+        .outerjoin(start, start.c.id == _structures.c.start_id)
         .outerjoin(_energies, _energies.c.id == own_energy)
         .where(_structures.c.id.in_(ids))
         .order_by(_structures.c.id)
@@ -158,8 +173,8 @@ def _stored_frame(row: Row[Any]) -> StoredFrame:
     frame = Frame(
         decode_structure(row),
         info=row.info,
-        constraints=row.parent_constraints if computed else row.constraints,
-        arrays=row.parent_arrays if computed else row.arrays,
+        constraints=row.start_constraints if computed else row.constraints,
+        arrays=row.start_arrays if computed else row.arrays,
         energy=row.energy,
         forces=None if row.forces is None else decode_vectors(row.forces),
         results=row.results,
@@ -171,12 +186,13 @@ def _stored_frame(row: Row[Any]) -> StoredFrame:
         "model": row.model,
         "flagged": bool(row.flagged),
     }
-    return StoredFrame(frame, {name: value for name, value in labels.items() if value is not None}, row.parent_info)
+    return StoredFrame(frame, {name: value for name, value in labels.items() if value is not None}, row.start_info)
 
 
-def add_relaxation(connection: Connection, structure_id: int, converged: bool, force_calls: int, rule: str) -> None:
-    row = {"structure_id": structure_id, "converged": converged, "force_calls": force_calls, "rule": rule}
-    append(connection, tables.relaxations, [row])
+def add_relaxations(connection: Connection, courses: Mapping[int, Course]) -> None:
+    """How each structure, by its id, was relaxed."""
+    rows = [course._asdict() | {"structure_id": structure_id} for structure_id, course in courses.items()]
+    append(connection, tables.relaxations, rows)
 
 
 def existing_ids(connection: Connection, ids: Sequence[int], stage: str) -> list[int]:

@@ -26,6 +26,7 @@ _WIDEST = np.cos(np.radians(80.0))
 _EVEN = 0.15  # Å
 _UNEVEN = 1.35  # Å by which the distances to one site's atoms may differ; more is a drop past a step
 _CLOUD, _NEAREST_EXPOSED = 26, 7
+_USUAL_RADIUS = 6.5  # Å
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,14 @@ def occupied_sites(batch: Batch, layout: Layout) -> list[Occupancy | None]:
 def locate_adsorbates(batch: Batch, layout: Layout) -> Occupancies:
     """For each structure, the ideal site nearest to the binding atom as seen from above."""
     count, adsorbed = len(batch), np.flatnonzero(layout.anchor >= 0)
-    cloud = nearest_neighbours(batch, anchor_atoms(batch, layout)[adsorbed], _CLOUD, CLOUD_RADIUS, ~layout.adsorbate)
+    centres = anchor_atoms(batch, layout)[adsorbed]
+    # The search is much quicker in a small radius, which fills the cloud on most metals.
+    cloud = nearest_neighbours(batch, centres, _CLOUD, _USUAL_RADIUS, ~layout.adsorbate)
+    short = cloud.distances[:, -1] >= _USUAL_RADIUS
+    for near, far in zip(
+        cloud, nearest_neighbours(batch, centres[short], _CLOUD, CLOUD_RADIUS, ~layout.adsorbate), strict=True
+    ):
+        near[short] = far
     found = Occupancies(
         np.full((count, 4), -1), np.zeros((count, 4, 3)), np.full(count, -1), np.zeros(count, bool), np.zeros(count)
     )

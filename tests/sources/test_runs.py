@@ -47,6 +47,8 @@ LAYOUTS = {
     "run/OUTCAR": outcar,
     "run/OUTCAR.gz": lambda steps: gzip.compress(outcar(steps).replace("\n", "\r\n").encode()),
     "run/vasprun.xml": vasprun,
+    "renamed.txt": outcar,
+    "RENAMED.XML": vasprun,
     "angstrom.pwo": pw_log,
     "slurm-1.out": lambda steps: pw_log(steps, unit="crystal", spin=True),
     "log": lambda steps: pw_log(steps, unit="bohr"),
@@ -77,7 +79,14 @@ def test_a_relaxation_gives_its_start_end_energy_and_fixed_atoms(store, name):
 
 def test_the_files_of_one_vasp_run_are_one_run(store):
     steps = relaxation()
-    files = {"OUTCAR": outcar(steps), "vasprun.xml": vasprun(steps), "POSCAR": steps[0], "CONTCAR": "", "WAVECAR": "?"}
+    files = {
+        "OUTCAR": outcar(steps),
+        "vasprun.xml": vasprun(steps),
+        "POSCAR": steps[0],
+        "CONTCAR": "",
+        "read_OUTCAR.py": "?",
+        "WAVECAR": "?",
+    }
     paths = [write(f"run/{name}", content) for name, content in files.items()]
     assert not store.ingest_runs(*paths).failed
     assert not store.ingest_runs("run").added.total()
@@ -243,6 +252,16 @@ def test_the_clean_slab_is_found_from_the_atoms_and_needs_the_same_fixed_ones(st
         ("Au", pytest.approx(gold)),
         ("Pd", None),
     ]
+
+
+def test_two_calculators_in_one_database_never_meet(store):
+    with ase.db.connect("all.db") as database:
+        for name, adsorbate in (("emt", None), ("gpaw", "O")):
+            atoms = evaluated(relaxation(adsorbate)[-1])
+            atoms.calc.name = name
+            database.write(atoms)
+    store.ingest_runs("all.db")
+    assert rows(store, "SELECT model[:4], energy_over_slab FROM relative_energies") == [("gpaw", None)]
 
 
 def test_one_file_may_hold_many_relaxations_or_many_results(store):

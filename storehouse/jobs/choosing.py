@@ -1,0 +1,89 @@
+"""Which structures are worth a relaxation: the flagged, the best ranked, or those that meet a condition."""
+
+from dataclasses import dataclass
+
+from storehouse.errors import InputError
+from storehouse.store.database import Database
+from storehouse.store.query import matching_ids, run_query
+
+# What stands for each start: its newest generated structure, else the start itself.
+_CURRENT = """
+SELECT s.start_id, s.structure_id, s.flagged, s.outlier_probability, s.stage
+FROM structures AS s JOIN raw.structures AS own ON own.id = s.structure_id
+WHERE s.stage IN ('initial', 'generated') AND s.kind IN ('adsorbate', 'slab')
+QUALIFY row_number() OVER (PARTITION BY s.start_id ORDER BY s.stage = 'generated' DESC, own.model_id DESC) = 1"""
+_FLAGGED = f"""
+SELECT start_id FROM ({_CURRENT})
+WHERE flagged OR (stage = 'initial' AND structure_id IN (SELECT structure_id FROM failures WHERE task = 'generate'))
+ORDER BY outlier_probability DESC NULLS FIRST, start_id"""
+_RANKERS = "SELECT model FROM best_sites GROUP BY model ORDER BY count(*) DESC, model"
+_BEST = """
+WITH orr AS (
+    SELECT slab_id, reference_slab_id FROM orr_candidates WHERE model = $model
+    ORDER BY limiting_potential DESC, slab_id LIMIT $count
+),
+her AS (SELECT slab_id FROM her_candidates WHERE model = $model ORDER BY abs(free_energy), slab_id LIMIT $count),
+best AS (
+    SELECT *, row_number() OVER (PARTITION BY adsorbate ORDER BY energy, slab_id) AS place
+    FROM best_sites WHERE model = $model
+)
+SELECT s.start_id FROM best JOIN structures AS s USING (structure_id)
+WHERE CASE
+    WHEN EXISTS (FROM orr) THEN best.adsorbate IN ('O', 'OH')
+        AND best.slab_id IN (SELECT slab_id FROM orr UNION SELECT reference_slab_id FROM orr)
+    WHEN EXISTS (FROM her) THEN best.adsorbate = 'H' AND best.slab_id IN (FROM her)
+    ELSE place <= $count
+END"""
+
+
+@dataclass(frozen=True)
+class Choice:
+    flagged: bool = False
+    top: int | None = None
+    where: str | None = None
+    ranked_by: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.flagged and self.top is None and self.where is None:
+            raise InputError("Choose what to refine with --flagged, --top K or --where SQL.")
+        if self.top is not None and not 1 <= self.top < 2**31:
+            raise InputError(f"--top takes a number from 1 up, not {self.top}.")
+        if self.ranked_by and (self.top is None or self.flagged):
+            raise InputError("--ranked-by says whose --top to take, so it needs --top without --flagged.")
+
+
+def choose(database: Database, choice: Choice, from_start: bool) -> list[int]:
+    """The structures to relax: one per chosen start, unless the condition names only noisy samples."""
+    matched = None if choice.where is None else matching_ids(database, choice.where)
+    starts: list[int] | None = None
+    samples: list[int] = []
+    if matched is not None:
+        sql = (
+            "SELECT structure_id, start_id, stage FROM structures WHERE structure_id IN (SELECT unnest($ids::BIGINT[]))"
+        )
+        rows = run_query(database, sql, {"ids": sorted(matched)}).to_pylist()
+        starts = [row["start_id"] for row in rows]
+        if all(row["stage"] == "sampled" for row in rows) and not (choice.flagged or choice.top or from_start):
+            samples = [row["structure_id"] for row in rows]
+    if choice.flagged or choice.top:
+        ranked = _flagged(database) if choice.flagged else _best(database, choice)
+        allowed = None if starts is None else set(starts)
+        starts = [start for start in ranked if allowed is None or start in allowed]
+        starts = starts[: choice.top] if choice.flagged else starts
+    current = run_query(database, _CURRENT).to_pydict()
+    stands_for = dict(zip(current["start_id"], current["start_id" if from_start else "structure_id"], strict=True))
+    return samples or sorted({stands_for[start] for start in starts or () if start in stands_for})
+
+
+def _flagged(database: Database) -> list[int]:
+    return list(run_query(database, _FLAGGED)["start_id"].to_pylist())
+
+
+def _best(database: Database, choice: Choice) -> list[int]:
+    rankers = run_query(database, _RANKERS)["model"].to_pylist()
+    if not rankers:
+        raise InputError("No model has ranked anything yet, so there is no top. Run `score --pending` first.")
+    if choice.ranked_by and choice.ranked_by not in rankers:
+        raise InputError(f"{choice.ranked_by} has ranked nothing. These have: {', '.join(rankers)}.")
+    values = {"model": choice.ranked_by or rankers[0], "count": choice.top}
+    return list(run_query(database, _BEST, values)["start_id"].to_pylist())

@@ -1,0 +1,53 @@
+"""Give each generated adsorption structure its probability of being an outlier."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ase.data import atomic_numbers
+from sqlalchemy import Connection, Row
+
+from storehouse.geometry.lattice import displacements
+from storehouse.geometry.structures import Batch
+from storehouse.jobs.catalogue import choose_model
+from storehouse.jobs.runner import Failure, begin_task, run_pending, running
+from storehouse.models.classifier import Classifier
+from storehouse.models.loading import pick_device
+from storehouse.records import Report
+from storehouse.store import trust
+from storehouse.store.codec import decode_structure
+from storehouse.store.database import Database
+from storehouse.store.structures import load_rows
+
+
+def classify(database: Database, model: str, device: str, retry_failed: bool, progress: bool) -> Report:
+    name, chosen = choose_model(database, model, "classifier")
+    target = pick_device(device)
+    classifier, threshold = Classifier.load(chosen).to(target), chosen.settings["threshold"]
+    known = {atomic_numbers[symbol] for symbol in chosen.settings["elements"]}
+
+    def compute(rows: Sequence[Row[Any]]) -> list[tuple[int, float] | Failure]:
+        with database.reading() as connection:
+            starts = Batch.of([decode_structure(row) for row in load_rows(connection, [row.parent_id for row in rows])])
+        generated = Batch.of([decode_structure(row) for row in rows])
+        probabilities = classifier.probabilities(generated, displacements(starts, generated.positions)).tolist()
+        return [
+            (row.id, probability) if known.issuperset(row.numbers) else refusal(row)
+            for row, probability in zip(rows, probabilities, strict=True)
+        ]
+
+    def refusal(row: Row[Any]) -> Failure:
+        unknown = ", ".join(sorted(decode_structure(row).composition.keys() - chosen.settings["elements"]))
+        return Failure(f"{name} never saw {unknown}; teach one with `train classifier`")
+
+    with running(
+        database, "classify", {"model": name, "retry_failed": retry_failed}, progress, device=str(target)
+    ) as job:
+        stored, task = begin_task(job, "classify", chosen, name, {}, retry_failed)
+
+        def append(connection: Connection, results: Sequence[tuple[int, float]]) -> None:
+            trust.add_classifications(connection, results, stored, threshold, job.id)
+            job.report.added[f"classifications by {name}"] += len(results)
+            job.report.flagged.update("outlier" for _, probability in results if probability >= threshold)
+
+        run_pending(job, task, trust.unclassified(stored, task), compute, append, "Classifying")
+    return job.report
