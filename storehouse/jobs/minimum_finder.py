@@ -43,7 +43,8 @@ class Find:
         key = structure_key(outcome.structure, task.key, came_from)
         new = NewStructure(key, frame, "relaxed", "computed", "cluster", verdicts=outcome.verdicts)
         new.model_id, new.task_id = model.id, task.id
-        return cls(new, outcome.structure, outcome.survey, (outcome.converged, outcome.force_calls, rule), came_from)
+        course = Course(outcome.converged, outcome.force_calls, rule)
+        return cls(new, outcome.structure, outcome.survey, course, came_from)
 
 
 def apply_floor(job: Job, system: System, model: StoredModel, floor: float | None) -> None:
