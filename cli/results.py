@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import file_format_option, force_option, named_location, store_option, with_store
+from storehouse.cli.options import named_location, store_option, with_store
 from storehouse.cli.output import listing, print_table, printable, say
 from storehouse.cli.screening import print_screen
-from storehouse.vocabulary import STAGES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,23 +31,6 @@ def query(store: Store, sql: str) -> pa.Table:
       storehouse query "SELECT alloy, site FROM generated_structures WHERE adsorbate = 'OH'"
     """
     return store.query(sql)
-
-
-@click.command()
-@click.argument("out", type=click.Path())
-@click.option("--stage", type=click.Choice(STAGES))
-@click.option("--where", metavar="SQL", help="A condition on the view `structures`.")
-@file_format_option
-@force_option
-@with_store
-def export(store: Store, **options: Any) -> None:
-    """Write structures as Parquet, CSV or any format that ASE writes. {id} in the name gives a file each.
-
-    \b
-    Example:
-      storehouse export 'runs/{id}/POSCAR' --stage generated --where "alloy = 'Pt' AND NOT flagged"
-    """
-    say(store.export(**options))
 
 
 @click.command()
