@@ -154,7 +154,7 @@ class AdaptiveSearch(Search):
             placed = self.pool.offer(individual) if outcome.is_minimum else None
             self.tallies *= FORGETTING
             if name in self.operators:
-                reward = 1 / (1 + placed[0] / 8) + 0.3 * placed[1] if placed else 0.0
+                reward = self._reward(*placed) if placed else 0.0
                 self.tallies[:, self.operators.index(name)] += 1, outcome.force_calls, reward
             if outcome.is_minimum:
                 if not self.scale and outcome.force_calls > 2:
@@ -164,6 +164,11 @@ class AdaptiveSearch(Search):
                     Example(individual.proposal.positions, individual.first_energy, individual.first_forces, 1.0),
                     Example(outcome.structure.positions, outcome.energy, outcome.forces, fitness),
                 ]
+
+    def _reward(self, rank: int, leads: bool) -> float:
+        """A high rank counts only as far as there were others to beat."""
+        beaten = self.pool.count - 1 - rank
+        return (1 / (1 + rank / 8) + 0.3 * leads) * beaten / (beaten + 20)
 
     def _learn(self) -> None:
         if self.measures and not self.scale:
