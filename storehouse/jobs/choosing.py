@@ -8,14 +8,18 @@ from storehouse.store.query import matching_ids, run_query
 
 # What stands for each start: its newest generated structure, else the start itself.
 _CURRENT = """
-SELECT s.start_id, s.structure_id, s.flagged, s.outlier_probability, s.stage
+SELECT s.start_id, s.structure_id, s.flagged, s.flags, s.outlier_probability, s.stage, own.key
 FROM structures AS s JOIN raw.structures AS own ON own.id = s.structure_id
 WHERE s.stage IN ('initial', 'generated') AND s.kind IN ('adsorbate', 'slab')
 QUALIFY row_number() OVER (PARTITION BY s.start_id ORDER BY s.stage = 'generated' DESC, own.model_id DESC) = 1"""
+# A failed check is surer than any probability. Keys break ties as a shuffle would, which spreads them over the slabs.
 _FLAGGED = f"""
 SELECT start_id FROM ({_CURRENT})
 WHERE flagged OR (stage = 'initial' AND structure_id IN (SELECT structure_id FROM failures WHERE task = 'generate'))
-ORDER BY outlier_probability DESC NULLS FIRST, start_id"""
+ORDER BY flags IS NOT DISTINCT FROM 'outlier', outlier_probability DESC NULLS FIRST, key"""
+_DONE = """
+SELECT start_id FROM refinements AS r JOIN models AS m ON m.name = r.model
+WHERE m.key = $model AND r.rule = $rule AND r.converged AND r.parent_stage != 'sampled'"""
 _RANKERS = "SELECT model FROM best_sites GROUP BY model ORDER BY count(*) DESC, model"
 _BEST = """
 WITH orr AS (
@@ -52,8 +56,11 @@ class Choice:
             raise InputError("--ranked-by says whose --top to take, so it needs --top without --flagged.")
 
 
-def choose(database: Database, choice: Choice, from_start: bool) -> list[int]:
-    """The structures to relax: one per chosen start, unless the condition names only noisy samples."""
+def choose(database: Database, choice: Choice, from_start: bool, model_key: str, rule: str) -> tuple[list[int], int]:
+    """The structures to relax: one per chosen start, unless the condition names only noisy samples.
+
+    Also counts the chosen starts that this model has relaxed to this rule before, perhaps from an older bridge.
+    """
     matched = None if choice.where is None else matching_ids(database, choice.where)
     starts: list[int] | None = None
     samples: list[int] = []
@@ -71,8 +78,12 @@ def choose(database: Database, choice: Choice, from_start: bool) -> list[int]:
         starts = [start for start in ranked if allowed is None or start in allowed]
         starts = starts[: choice.top] if choice.flagged else starts
     current = run_query(database, _CURRENT).to_pydict()
-    stands_for = dict(zip(current["start_id"], current["start_id" if from_start else "structure_id"], strict=True))
-    return samples or sorted({stands_for[start] for start in starts or () if start in stands_for})
+    stands_for = dict(zip(current["start_id"], current["structure_id"], strict=True))
+    wanted = stands_for.keys() & (starts or ())
+    if samples or from_start:
+        return samples or sorted(wanted), 0
+    done = wanted.intersection(run_query(database, _DONE, {"model": model_key, "rule": rule})["start_id"].to_pylist())
+    return sorted(stands_for[start] for start in wanted - done), len(done)
 
 
 def _flagged(database: Database) -> list[int]:

@@ -57,10 +57,12 @@ def refine(
     if not 0 < rule.fmax < np.inf or not 0 <= rule.max_steps < 2**31:
         raise InputError(f"--fmax must be positive and --max-steps at least 0, not {rule.fmax} and {rule.max_steps}.")
     name, model = chosen
-    ids, settings = choose(database, choice, from_start), {"fmax": rule.fmax, "max_steps": rule.max_steps}
+    ids, done = choose(database, choice, from_start, model.key, str(rule))
+    settings = {"fmax": rule.fmax, "max_steps": rule.max_steps}
     parameters = asdict(choice) | settings | {"model": name, "from_start": from_start}
     with running(database, "refine", parameters, progress, device=potential.device) as job:
         stored, task = begin_task(job, "refine", model, name, settings, retry_failed)
+        job.report.known[f"structures relaxed by {name}"] = done
         refiner = _Refiner(job, task, stored, name, potential, rule)
         run_pending(job, task, trust.unrefined(ids, task), refiner.compute, refiner.append, "Refining")
         score_pending(job, chosen, potential, retry_failed, only_own=True)

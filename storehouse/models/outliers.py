@@ -128,7 +128,7 @@ def calibrate(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return found
 
 
-def measures(probabilities: np.ndarray, samples: Samples, threshold: float) -> dict[str, float | None]:
+def measures(probabilities: np.ndarray, samples: Samples, threshold: float) -> dict[str, Any]:
     is_outlier, is_flagged = samples.is_outlier, probabilities >= threshold
     outliers, caught = int(is_outlier.sum()), int((is_outlier & is_flagged).sum())
     least_trusted = np.argsort(-probabilities, kind="stable")
@@ -142,6 +142,13 @@ def measures(probabilities: np.ndarray, samples: Samples, threshold: float) -> d
         "recall": caught / outliers if outliers else None,
         "f1": 2 * caught / (outliers + int(is_flagged.sum())) if outliers else None,
         "roc_auc": float(beaten / outliers / len(normal)) if outliers and len(normal) else None,
+        "roc": _roc(is_outlier[least_trusted]) if outliers and len(normal) else None,
         "recall_in_quarter": int(is_outlier[least_trusted[: len(samples) // 4]].sum()) / outliers if outliers else None,
         "dmae_share_in_tenth": float(samples.errors[least_trusted[: len(samples) // 10]].sum() / samples.errors.sum()),
     }
+
+
+def _roc(is_outlier: np.ndarray) -> list[list[float]]:
+    """False and true positive rates, as ever more of these samples are flagged from the first on."""
+    rates = np.column_stack([np.cumsum([0, *side]) / side.sum() for side in (~is_outlier, is_outlier)])
+    return rates[np.unique(np.rint(np.linspace(0, 1, 80) ** 2 * len(is_outlier)).astype(int))].round(4).tolist()
