@@ -23,10 +23,10 @@ def named_location() -> str | None:
 
 store_option = click.option(
     "--db",
-    metavar="PATH",
+    metavar="PATH_OR_URL",
     expose_value=False,
     callback=_remember,
-    help="The store.  [default: $STOREHOUSE_DB, else storehouse.db]",
+    help="The store: a file, or postgresql://USER@HOST/DATABASE.  [default: $STOREHOUSE_DB, else storehouse.db]",
 )
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
 pending_option = click.option(

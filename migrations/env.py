@@ -2,6 +2,7 @@
 
 from alembic import context
 
+from storehouse.store.columns import Json
 from storehouse.store.tables import metadata
 from storehouse.store.versions import VERSION_TABLE
 
@@ -10,6 +11,7 @@ context.configure(
     target_metadata=metadata,
     version_table=VERSION_TABLE,
     render_as_batch=True,
+    render_item=lambda _, item, __: "sa.Text()" if isinstance(item, Json) else False,
     transactional_ddl=True,
 )
 with context.begin_transaction():

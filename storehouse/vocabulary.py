@@ -4,7 +4,7 @@ STAGES = ("initial", "generated", "relaxed", "sampled")
 KINDS = ("adsorbate", "slab", "cluster", "molecule", "wire", "bulk", "path")
 ORIGINS = ("ingested", "rebuilt", "enumerated", "computed")
 OUTCOMES = ("new", "rediscovered", "collision", "fragmented", "unphysical", "unrelaxed", "failed")
-JOB_STATES = ("running", "finished", "interrupted", "failed", "killed")
+JOB_STATES = ("running", "finished", "interrupted", "failed", "killed", "removed")
 
 DEFAULT_STORE = "storehouse.db"
 DEFAULT_PUBLICATION = "MamunHighT2019"

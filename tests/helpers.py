@@ -78,5 +78,5 @@ def raw(path, sql):
 
 
 def table_sizes(path):
-    names = raw(path, "SELECT name FROM sqlite_master WHERE type = 'table'")
+    names = raw(path, "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'stamps'")
     return {name: raw(path, f"SELECT count(*) FROM {name}")[0][0] for (name,) in names}

@@ -27,7 +27,7 @@ class StoreBase:
     def _database(self, create: bool = False) -> Database:
         from storehouse.store.database import Database
 
-        if self._opened is None or not self._opened.path.exists():
+        if self._opened is None or (self._opened.path and not self._opened.path.exists()):
             self._opened = Database(self.location, create)
         return self._opened
 

@@ -70,7 +70,7 @@ def export(
     else:
         files = {path: len(ids)}
     for file in files:
-        if file.exists() and file.samefile(database.path):
+        if database.is_file(file):
             raise InputError(f"{file} is the store itself. Choose another name.")
         if not force:
             refuse_to_overwrite(file)

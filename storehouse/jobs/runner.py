@@ -1,12 +1,13 @@
 """The one runner: record a job, claim what is pending, compute in batches, commit each batch."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Row, Select
+from sqlalchemy import ColumnElement, Connection, Row, Select
 
 from storehouse.errors import InputError, StoreError
 from storehouse.progress import progress_bar
@@ -19,6 +20,8 @@ from storehouse.store.structures import load_rows
 Result = TypeVar("Result")
 FIRST_BATCH, LARGEST_BATCH = 16, 1024
 BATCH_SECONDS = 5.0  # about the most that a kill can lose
+SPAN = 8192  # ids that one claim looks through, so that its cost does not grow with the store
+BEATS_PER_LEASE = 10
 
 
 @dataclass(frozen=True)
@@ -48,23 +51,44 @@ def running(
         job_id = jobs.start_job(connection, kind, parameters, seed, device)
     report = Report(job_id)
 
-    def end(state: str, summary: str) -> None:
+    def end(database: Database, state: str, summary: str) -> None:
         with database.writing() as connection:
             jobs.end_job(connection, job_id, state, summary)
             if not report.added.total() and jobs.forget_job(connection, job_id):
                 report.job_id = None
 
     try:
-        yield Job(job_id, database, report, progress)
+        with _heartbeat(database, job_id):
+            yield Job(job_id, database.patient(), report, progress)
     except BaseException as error:
         # If the store itself is the trouble, the next job marks this one as killed.
         with suppress(StoreError):
             end(
+                database,
                 "interrupted" if isinstance(error, KeyboardInterrupt) else "failed",
                 f"{report}\n{error}".strip(),
             )
         raise
-    end("finished", str(report))
+    end(database.patient(), "finished", str(report))
+
+
+@contextmanager
+def _heartbeat(database: Database, job_id: int) -> Iterator[None]:
+    """From a thread, because one batch can outlast the lease."""
+    stopped = threading.Event()
+
+    def keep_beating() -> None:
+        while not stopped.wait(jobs.LEASE.total_seconds() / BEATS_PER_LEASE):
+            with suppress(StoreError), database.writing() as connection:  # the next beat may get through
+                jobs.beat(connection, job_id)
+
+    thread = threading.Thread(target=keep_beating, name="heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
 
 
 def begin_task(
@@ -90,34 +114,77 @@ def run_pending(
     description: str,
 ) -> None:
     """`compute` gives one outcome per row and runs outside any transaction; `append` stores the results."""
-    with job.database.reading() as connection:
-        pending = work.count(connection, inputs)
-    size, after = FIRST_BATCH, 0
-    with progress_bar(description, pending, " structures", job.progress) as bar:
-        while pending:
-            with job.database.writing() as connection:
-                rows = load_rows(connection, work.claim(connection, task, inputs, job.id, after, size))
-            if not rows:
-                break
+    queue, size = Queue(job, task, inputs), FIRST_BATCH
+    with progress_bar(description, queue.size, " structures", job.progress) as bar:
+        while rows := queue.claim(size):
             began = time.monotonic()
             outcomes = _isolating_failures(compute, rows)
             size = max(1, min(LARGEST_BATCH, int(len(rows) * BATCH_SECONDS / (time.monotonic() - began + 1e-3))))
-
-            failed = {
-                row.id: each.reason for row, each in zip(rows, outcomes, strict=True) if isinstance(each, Failure)
-            }
-            with job.database.writing() as connection:
-                append(connection, [each for each in outcomes if not isinstance(each, Failure)])
-                work.add_failures(connection, task, failed, job.id)
-                work.release(connection, job.id)
-            for structure_id, reason in failed.items():
-                job.report.fail(Skip(f"structure {structure_id}", reason))
-            after = rows[-1].id
+            queue.commit(rows, outcomes, append)
             bar.update(len(rows))
-    with job.database.reading() as connection:
-        if pending and (left := work.count(connection, inputs)):
-            minutes = work.LEASE.seconds // 60
-            job.report.notes[f"left to another job, whose claim lapses within {minutes} minutes if it has died"] += left
+    queue.note_what_is_left()
+
+
+class Queue:
+    """One job's pass over a task's pending inputs. Any number of batches may be claimed and not yet committed."""
+
+    def __init__(self, job: Job, task: work.Task, inputs: Select[Any]) -> None:
+        self.job, self.task, self.inputs = job, task, inputs
+        with job.database.reading() as connection:
+            self.size, first, self._last = work.extent(connection, inputs)
+        self._after = first - 1 if self.size else 0
+        self._passed_over: set[int] = set()  # what others held, and may yet abandon
+
+    def claim(self, size: int) -> list[Row[Any]]:
+        """Up to `size` rows, or none once nothing is left that this job could take."""
+        while self._after < self._last:
+            end = min(self._last, self._after + SPAN)
+            rows = self._claim(work.between(self._after, end), size)
+            self._after = rows[-1].id if len(rows) == size else end
+            if rows:
+                return rows
+        rows = self._claim(work.among(sorted(self._passed_over)), size) if self._passed_over else []
+        self._passed_over.difference_update(row.id for row in rows)
+        return rows
+
+    def _claim(self, condition: ColumnElement[bool], size: int) -> list[Row[Any]]:
+        with self.job.database.writing() as connection:
+            jobs.beat(connection, self.job.id)
+            jobs.bury_the_dead(connection)
+            ids = work.claim(connection, self.task, self.inputs.where(condition), self.job.id, size)
+            self._passed_over.update(work.claimed_by_others(connection, self.task, self.job.id))
+            if len(self._passed_over) > SPAN:
+                still_pending = self.inputs.where(work.among(sorted(self._passed_over)))
+                self._passed_over = set(connection.scalars(still_pending))
+            return load_rows(connection, ids)
+
+    def commit(
+        self,
+        rows: Sequence[Row[Any]],
+        outcomes: Sequence[Result | Failure],
+        append: Callable[[Connection, Sequence[Result]], None],
+    ) -> None:
+        """Store a batch and release its claims, leaving out the rows that another job has taken over."""
+        job = self.job
+        with job.database.writing() as connection:
+            held = work.release(connection, self.task, self.inputs, [row.id for row in rows], job.id)
+            own = {row.id: outcome for row, outcome in zip(rows, outcomes, strict=True) if row.id in held}
+            failed = {structure_id: each.reason for structure_id, each in own.items() if isinstance(each, Failure)}
+            append(connection, [each for each in own.values() if not isinstance(each, Failure)])
+            work.add_failures(connection, self.task, failed, job.id)
+        for structure_id, reason in failed.items():
+            job.report.fail(Skip(f"structure {structure_id}", reason))
+        if lost := len(rows) - len(own):
+            job.report.notes["were taken over by another job while this one could not renew its claim"] += lost
+
+    def note_what_is_left(self) -> None:
+        if not self._passed_over:
+            return
+        with self.job.database.reading() as connection:
+            left = work.count(connection, self.inputs.where(work.among(sorted(self._passed_over))))
+        if left:
+            note = f"left to another job, whose claim lapses within {jobs.LEASE.seconds // 60} minutes if it has died"
+            self.job.report.notes[note] += left
 
 
 def _isolating_failures(

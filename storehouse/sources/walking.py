@@ -35,7 +35,7 @@ class PassedOver(NamedTuple):
 Found = Run | HubFolder | HubFile | Skip | PassedOver
 
 
-def find_runs(paths: Sequence[Path], own: Path) -> Iterator[Found]:
+def find_runs(paths: Sequence[Path], own: Path | None) -> Iterator[Found]:
     """`own` is the store, which may lie among the runs."""
     named = defaultdict(list)
     for path in paths:
@@ -56,7 +56,7 @@ def find_runs(paths: Sequence[Path], own: Path) -> Iterator[Found]:
         yield from group.read(files)
 
 
-def _walk(top: Path, own: Path) -> Iterator[Found]:
+def _walk(top: Path, own: Path | None) -> Iterator[Found]:
     unreadable: list[OSError] = []
     seen, publication, files = set(), None, []
     for name, folders, names in os.walk(top, onerror=unreadable.append, followlinks=True):
@@ -72,7 +72,7 @@ def _walk(top: Path, own: Path) -> Iterator[Found]:
         if publication is None and DESCRIPTIONS[0] in names:
             publication = folder
         for path in (folder / each for each in sorted(names) if not each.startswith(".")):
-            if not os.path.isfile(path) or path.resolve() == own.resolve():  # noqa: PTH113
+            if not os.path.isfile(path) or (own and path.resolve() == own.resolve()):  # noqa: PTH113
                 continue
             if (file := File.at(path)).is_archive:
                 yield from _Group(path).read(members(file))

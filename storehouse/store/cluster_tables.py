@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKeyConstraint, Integer, LargeBinary, Table, Text
 
-from storehouse.store.columns import keyed, link, metadata, one_of, required
+from storehouse.store.columns import Id, keyed, link, metadata, one_of, required
 from storehouse.vocabulary import OUTCOMES
 
 # A geometry, whichever model found it. `structure_id` is its first structure.
@@ -53,7 +53,7 @@ generations = Table(
 individuals = Table(
     "individuals",
     metadata,
-    Column("evolution_id", Integer, primary_key=True),
+    Column("evolution_id", Id, primary_key=True),
     Column("number", Integer, primary_key=True),
     required("generation", Integer),
     required("operator", Text),

@@ -1,8 +1,22 @@
 """The pieces that the tables are made of."""
 
+import json
 from typing import Any
 
-from sqlalchemy import CheckConstraint, Column, ForeignKey, Integer, LargeBinary, MetaData, String, Table
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    Column,
+    Dialect,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+    TypeDecorator,
+)
 
 metadata = MetaData(
     naming_convention={
@@ -14,13 +28,31 @@ metadata = MetaData(
     }
 )
 
+# 64 bits on both engines. SQLite numbers the rows only for a key that is spelled INTEGER.
+Id = BigInteger().with_variant(Integer, "sqlite")
+Key = String(32).with_variant(String(32, collation="C"), "postgresql")
+
+
+class Json(TypeDecorator[Any]):
+    """Kept as text: PostgreSQL's own JSON refuses NaN and cannot be compared."""
+
+    impl = Text
+    cache_ok = True
+    python_type = object
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
 
 def required(name: str, kind: Any, *rules: Any, **options: Any) -> Column[Any]:
     return Column(name, kind, *rules, nullable=False, **options)
 
 
 def link(name: str, table: str, nullable: bool = False, **options: Any) -> Column[int]:
-    return Column(name, Integer, ForeignKey(f"{table}.id"), nullable=nullable, **options)
+    return Column(name, Id, ForeignKey(f"{table}.id"), nullable=nullable, **options)
 
 
 def keyed(name: str, *columns: Any) -> Table:
@@ -28,8 +60,8 @@ def keyed(name: str, *columns: Any) -> Table:
     return Table(
         name,
         metadata,
-        Column("id", Integer, primary_key=True),
-        required("key", String(32), unique=True),
+        Column("id", Id, primary_key=True),
+        required("key", Key, unique=True),
         *columns,
     )
 

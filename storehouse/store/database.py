@@ -1,94 +1,113 @@
-"""Open a store, and turn the database's errors into ones that name the way out."""
+"""Open a store, give out transactions, and turn the database's errors into ones that name the way out."""
 
+import copy
 import os
+import re
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Self
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError
+from sqlalchemy import Connection, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
 from storehouse.errors import StoreError
-from storehouse.store import versions
+from storehouse.store import postgres, sqlite, versions
 
 LOCK_WAIT = 30.0  # seconds
-
-# By the start of SQLite's error name.
-_ADVICE = {
-    "SQLITE_NOTADB": "is not a storehouse store, or its start is damaged. Pass another path with --db",
-    "SQLITE_CORRUPT": "is damaged. Restore it from a backup; it has not been changed",
-    "SQLITE_BUSY": "is locked by another process, or its file system has no working locks. Wait for that "
-    "process or move the store to a local disk, then run the command again",
-    "SQLITE_IOERR_LOCK": "is on a file system without locks. Move it to a local disk",
-    "SQLITE_IOERR_RDLOCK": "is on a file system without locks. Move it to a local disk",
-    "SQLITE_FULL": "is on a full disk. Free some space and run the command again; committed rows are safe",
-    "SQLITE_READONLY": "is read-only. Copy it, or make it and its folder writable",
-    "SQLITE_CANTOPEN": "cannot be opened. Check that its folder exists and that you may use it",
-}
+PATIENCE = 900.0  # seconds that a job under way waits for a lock, or for its server to come back
 
 
 class Database:
+    """`path` is None for a store on a server. `name` is fit for messages: it holds no password."""
+
     def __init__(self, location: str | os.PathLike[str], create: bool) -> None:
-        self.path = _sqlite_path(os.fspath(location))
-        if not create and not (self.path.is_file() and self.path.stat().st_size):
-            raise StoreError(f"There is no store at {self.path}. Pass --db, or make one with `storehouse ingest`.")
-        self._engine = _sqlite_engine(self.path)
-        with self.reading() as connection:
-            revision = versions.read_revision(connection, self.path)
+        location, self._patience = os.fspath(location), 0.0
+        self.path = _sqlite_path(location)
+        if self.path:
+            self.name, self._engine = str(self.path), sqlite.make_engine(self.path, LOCK_WAIT)
+        else:
+            url = postgres.parse_url(location)
+            self.name, self._engine = postgres.public_name(url), postgres.make_engine(url)
+        revision = None
+        if create or not self.path or self.path.is_file():
+            with self.reading() as connection:
+                revision = versions.read_revision(connection, self.name, self.path)
+        if revision is None and not create:
+            raise StoreError(f"There is no store at {self.name}. Pass --db, or make one with `storehouse ingest`.")
         if revision != versions.newest_revision():
             with self._transaction(writes=True, migrates=True) as connection:
-                versions.migrate(connection, self.path)
+                versions.migrate(connection, self.name, self.path)
+
+    def is_file(self, path: Path) -> bool:
+        """Whether `path` is the store itself."""
+        return self.path is not None and path.exists() and path.samefile(self.path)
+
+    def patient(self) -> Self:
+        """The same store for a job that has work to lose."""
+        other = copy.copy(self)
+        other._patience = PATIENCE
+        return other
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A transaction that sees one state of the store."""
         return self._transaction(writes=False)
 
     def writing(self) -> AbstractContextManager[Connection]:
-        """A transaction that commits whole or not at all."""
+        """A transaction that commits whole or not at all. No other one writes meanwhile, on either engine."""
         return self._transaction(writes=True)
 
     @contextmanager
     def _transaction(self, writes: bool, migrates: bool = False) -> Iterator[Connection]:
         try:
-            with (
-                self._engine.connect().execution_options(writes=writes, migrates=migrates) as connection,
-                connection.begin(),
-            ):
+            with self._begin(writes, migrates) as connection:
                 yield connection
+                connection.commit()
         except IntegrityError:
             raise
-        except DatabaseError as error:
-            name = getattr(error.orig, "sqlite_errorname", "")
-            advice = next((text for code, text in _ADVICE.items() if name.startswith(code)), "cannot be used")
-            raise StoreError(f"{self.path} {advice} ({error.orig}).") from error
+        except DBAPIError as error:
+            explained = (sqlite if self.path else postgres).explain(error.orig or error)
+            # A driver's error can quote what it connected with.
+            raise StoreError(f"{self.name} {explained}.") from (error if self.path else None)
+
+    def _begin(self, writes: bool, migrates: bool) -> Connection:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return self._try_to_begin(writes, migrates)
+            except DBAPIError as error:
+                if time.monotonic() > deadline or not (sqlite if self.path else postgres).is_passing(
+                    error.orig or error
+                ):
+                    raise
+            time.sleep(0.5)
+
+    def _try_to_begin(self, writes: bool, migrates: bool) -> Connection:
+        connection = self._engine.connect()
+        try:
+            if self.path:
+                sqlite.begin(connection, writes, migrates, self._patience)
+            else:
+                postgres.begin(connection, writes, LOCK_WAIT)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
 
-def _sqlite_path(location: str) -> Path:
+def _sqlite_path(location: str) -> Path | None:
+    """None for a PostgreSQL URL."""
+    if re.match(r"postgres(ql)?(\+\w+)?://", location, re.IGNORECASE):
+        return None
+    if re.search(r"(^|/)postgres(ql)?(\+\w+)?:|\bpassword\s*=", location, re.IGNORECASE):
+        raise StoreError("A store on a server is named by a URL, as a string: postgresql://USER@HOST:PORT/DATABASE.")
     if "://" in location:
         try:
             url = make_url(location)
         except (ArgumentError, ValueError):
-            raise StoreError("The store's URL is malformed. Give a path, or sqlite:///PATH.") from None
-        if url.get_backend_name() != "sqlite" or not url.database:
-            raise StoreError(f"Only SQLite files are supported, not {url.get_backend_name()} URLs. Give a path.")
+            url = None
+        if url is None or url.get_backend_name() != "sqlite" or not url.database:
+            raise StoreError("A store is a path, sqlite:///PATH or postgresql://USER@HOST:PORT/DATABASE.")
         location = url.database
     return Path(location).expanduser().absolute()
-
-
-def _sqlite_engine(path: Path) -> Engine:
-    # No pool: nothing holds the file between transactions, so a store needs no closing and survives a fork.
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)),
-        poolclass=NullPool,
-        connect_args={"timeout": LOCK_WAIT, "isolation_level": None},
-    )
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        options = connection.get_execution_options()
-        # SQLite alters a table by rebuilding it, which foreign keys would forbid half way.
-        connection.exec_driver_sql(f"PRAGMA foreign_keys = {int(not options['migrates'])}")
-        # Taking the write lock up front waits for it; upgrading to it later would fail at once.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if options["writes"] else "BEGIN")
-
-    return engine

@@ -1,58 +1,110 @@
-"""The rows that say who ran what, and whether it ended."""
+"""The rows that say who ran what, and whether it is still alive."""
 
+import json
 import os
 import socket
 import uuid
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import psutil
 from sqlalchemy import Connection, Row, delete, select, update
 from sqlalchemy.exc import IntegrityError
 
-from storehouse.store import tables
+from storehouse.errors import hide_passwords
+from storehouse.store import postgres, tables
 from storehouse.store.rows import find_or_insert
 from storehouse.version import VERSION
 
-_jobs = tables.jobs
+LEASE = timedelta(minutes=5)  # without a heartbeat, after which a job counts as dead and its claims lapse
+
+_jobs, _claims = tables.jobs, tables.claims
 
 
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
+def now(connection: Connection) -> datetime:
+    """By the server's clock where there is one, since those of the workers may disagree."""
+    is_local = connection.dialect.name == "sqlite"
+    return datetime.now(UTC).replace(tzinfo=None) if is_local else postgres.clock(connection)
 
 
 def start_job(connection: Connection, kind: str, parameters: dict[str, Any], seed: int | None, device: str) -> int:
-    for job in connection.execute(select(_jobs).where(_jobs.c.state == "running")).all():
-        if has_died(job):
-            end_job(connection, job.id, "killed", None)
+    bury_the_dead(connection)
+    started = now(connection)
     row = {
         "key": uuid.uuid4().hex,
         "kind": kind,
         "state": "running",
-        "parameters": parameters,
+        "parameters": _without_passwords(json.loads(json.dumps(parameters))),
         "seed": seed,
         "code_version": VERSION,
         "device": device,
         "host": socket.gethostname(),
         "process_id": os.getpid(),
-        "started_at": now(),
+        "process_space": _process_space(),
+        "process_start": _process_start(psutil.Process()),
+        "started_at": started,
+        "seen_at": started,
     }
     return find_or_insert(connection, _jobs, [row])[0]
 
 
-def has_died(job: Row[Any]) -> bool:
-    """Only this machine's processes can be seen. The claims of others lapse with time."""
-    if job.host != socket.gethostname():
-        return False
+def _without_passwords(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_passwords(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_passwords, value))
+    return hide_passwords(value) if isinstance(value, str) else value
+
+
+def _process_space() -> str:
+    """Containers on one machine may share its name, yet not see each other's processes."""
     try:
-        process = psutil.Process(job.process_id)
-        born = datetime.fromtimestamp(process.create_time(), UTC).replace(tzinfo=None)
-        # A process younger than the job has only inherited its number.
-        return process.status() == psutil.STATUS_ZOMBIE or born > job.started_at + timedelta(seconds=5)
-    except psutil.NoSuchProcess:
-        return True
-    except psutil.AccessDenied:
-        return False
+        return str(Path("/proc/self/ns/pid").readlink())
+    except OSError:
+        return ""
+
+
+def _process_start(process: psutil.Process) -> float:
+    """Seconds after booting, which setting the clock does not change."""
+    return float(process.create_time() - psutil.boot_time())
+
+
+def has_died(job: Row[Any], at: datetime) -> bool:
+    """Only this machine's processes can be seen. Others are dead once their heartbeat has stopped."""
+    if (job.host, job.process_space) == (socket.gethostname(), _process_space()):
+        try:
+            process = psutil.Process(job.process_id)
+            # One that began at another time has only inherited the number.
+            if process.status() == psutil.STATUS_ZOMBIE or abs(_process_start(process) - job.process_start) > 2:
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        except psutil.AccessDenied:
+            pass
+    return bool(job.seen_at + LEASE < at)
+
+
+def running_jobs(connection: Connection) -> tuple[list[Row[Any]], list[Row[Any]]]:
+    """The jobs that have not ended: those that are alive, and those that have died."""
+    at, rows = now(connection), connection.execute(select(_jobs).where(_jobs.c.state == "running")).all()
+    dead = [job for job in rows if has_died(job, at)]
+    return [job for job in rows if job not in dead], dead
+
+
+def bury_the_dead(connection: Connection) -> None:
+    """Mark dead jobs as killed, and free every claim that has lapsed."""
+    for job in running_jobs(connection)[1]:
+        end_job(connection, job.id, "killed", None)
+    connection.execute(delete(_claims).where(_claims.c.expires_at < now(connection)))
+
+
+def beat(connection: Connection, job_id: int) -> None:
+    """Renew a job and its claims. One that was taken for dead is running again."""
+    at = now(connection)
+    own = update(_jobs).where(_jobs.c.id == job_id, _jobs.c.state.in_(["running", "killed"]))
+    connection.execute(own.values(seen_at=at, state="running", ended_at=None))
+    connection.execute(update(_claims).where(_claims.c.job_id == job_id).values(expires_at=at + LEASE))
 
 
 def set_job_model(connection: Connection, job_id: int, model_key: str) -> None:
@@ -60,8 +112,9 @@ def set_job_model(connection: Connection, job_id: int, model_key: str) -> None:
 
 
 def end_job(connection: Connection, job_id: int, state: str, summary: str | None) -> None:
-    connection.execute(delete(tables.claims).where(tables.claims.c.job_id == job_id))
-    connection.execute(update(_jobs).where(_jobs.c.id == job_id).values(state=state, summary=summary, ended_at=now()))
+    connection.execute(delete(_claims).where(_claims.c.job_id == job_id))
+    ending = {"state": state, "summary": summary and hide_passwords(summary), "ended_at": now(connection)}
+    connection.execute(update(_jobs).where(_jobs.c.id == job_id).values(ending))
 
 
 def forget_job(connection: Connection, job_id: int) -> bool:

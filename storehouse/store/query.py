@@ -8,7 +8,6 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 from sqlalchemy import (
-    JSON,
     Boolean,
     Column,
     Connection,
@@ -18,12 +17,13 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
-    cast,
     select,
+    type_coerce,
 )
 
 from storehouse.errors import QueryError
 from storehouse.store import tables
+from storehouse.store.columns import Json
 from storehouse.store.database import Database
 
 _SEALED: dict[str, str | bool | int | float | list[str]] = {
@@ -99,7 +99,7 @@ def _read(connection: Connection, table: Table, with_rows: bool) -> pa.Table:
     schema = pa.schema([(column.name, _arrow_type(column)) for column in columns])
     batches = []
     if with_rows:
-        as_stored = [cast(column, Text) if isinstance(column.type, JSON) else column for column in columns]
+        as_stored = [type_coerce(column, Text) if isinstance(column.type, Json) else column for column in columns]
         for rows in connection.execute(select(*as_stored)).partitions(50_000):
             batches.append(pa.record_batch(list(zip(*rows, strict=True)), schema=schema))
     return pa.Table.from_batches(batches, schema)

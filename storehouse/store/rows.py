@@ -1,32 +1,22 @@
 """Statements that every table shares."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    Boolean,
-    Connection,
-    Dialect,
-    Double,
-    Insert,
-    Integer,
-    LargeBinary,
-    String,
-    Table,
-    bindparam,
-    func,
-    select,
-)
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import Connection, Executable, Insert, Table, bindparam, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import DBAPIError, IntegrityError
+
+from storehouse.store.postgres import storable
 
 Item = TypeVar("Item")
 Values = dict[str, Any]
 CHUNK = 1000  # rows per transaction, and values per IN list
-MANY = 100  # rows
-_PLAIN = (Boolean, Double, Integer, LargeBinary, String)
+MANY = 100  # rows; from here on it pays to go around SQLAlchemy, which takes longer per row than the database
+_PER_STATEMENT = 50  # rows
 
 
 def chunked(items: Iterable[Item], size: int = CHUNK) -> Iterator[list[Item]]:
@@ -35,44 +25,102 @@ def chunked(items: Iterable[Item], size: int = CHUNK) -> Iterator[list[Item]]:
         yield chunk
 
 
-def insert_missing(table: Table) -> Insert:
-    """An INSERT that passes over rows which are already there. PostgreSQL spells it the same way."""
-    return sqlite.insert(table).on_conflict_do_nothing()
+def insert_missing(connection: Connection, table: Table) -> Insert:
+    """An INSERT that passes over rows which are already there."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table).on_conflict_do_nothing()
+
+
+@contextmanager
+def _driver_cursor(connection: Connection) -> Iterator[Any]:
+    root = connection.dialect.loaded_dbapi.Error
+    try:
+        with closing(connection.connection.cursor()) as cursor:
+            yield cursor
+    except root as error:
+        raise DBAPIError.instance(None, None, error, root) from error
+
+
+def fetch_plain(connection: Connection, statement: Executable) -> list[tuple[Any, ...]]:
+    """The driver's own tuples: JSON is text and, from SQLite, so are times, and booleans are 0 and 1."""
+    sql = statement.compile(connection, compile_kwargs={"literal_binds": True})  # type: ignore[attr-defined]
+    with _driver_cursor(connection) as cursor:
+        options = {} if connection.dialect.name == "sqlite" else {"binary": True}
+        return list(cursor.execute(str(sql), **options).fetchall())
 
 
 def append(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
     """Every row has the same keys."""
-    if not rows:
+    if len(rows) > MANY:
+        append_columns(connection, table, {name: list(map(itemgetter(name), rows)) for name in rows[0]})
+    elif rows:
+        connection.execute(insert_missing(connection, table), rows)
+
+
+def append_columns(connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], **same: Any) -> None:
+    """The quick way to `append`: a list for each column, but one value for those that are the `same` throughout."""
+    count = len(next(iter(columns.values())))
+    defaults = {column.name: column.default.arg for column in table.c if column.default}  # type: ignore[attr-defined]
+    given = {name: [value] * count for name, value in (defaults | same).items()} | dict(columns)
+    stored = {}
+    for name, values in given.items():
+        kind = table.c[name].type.dialect_impl(connection.dialect)
+        convert = None if kind.python_type in (bytes, float, bool) else kind.bind_processor(connection.dialect)
+        if any(value is not None for value in values):
+            stored[name] = list(map(convert, values)) if convert else values
+    if not count:
         return
-    if len(rows) > MANY and connection.dialect.name == "sqlite":
-        # Keys fall all over their index, which SQLite's usual 2 MB would write out and read back for every row.
-        connection.exec_driver_sql("PRAGMA cache_size = -131072")
-    if plain := _plain_insert(table, tuple(rows[0]), connection.dialect):
-        sql, values_of = plain
-        connection.exec_driver_sql(sql, list(map(values_of, rows)))
-    else:
-        connection.execute(insert_missing(table), rows)
+    if connection.dialect.name == "sqlite":
+        _insert_into_sqlite(connection, table, stored, count)
+        return
+    with suppress(IntegrityError), connection.begin_nested():  # COPY cannot pass over a row
+        with (
+            _driver_cursor(connection) as cursor,
+            cursor.copy(f"COPY {table.name} ({', '.join(stored)}) FROM STDIN") as copy,
+        ):
+            for row in zip(*stored.values(), strict=True):
+                copy.write_row(list(map(storable, row)))
+        return
+    rows = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
+    connection.execute(insert_missing(connection, table), rows)
 
 
-@lru_cache(maxsize=256)
-def _plain_insert(table: Table, names: tuple[str, ...], dialect: Dialect) -> tuple[str, Callable[..., Any]] | None:
-    """SQL for the driver itself, if no value needs converting: SQLAlchemy takes longer per row than SQLite."""
-    compiled = insert_missing(table).compile(dialect=dialect, column_keys=list(names))
-    order = compiled.positiontup or []
-    is_plain = all(isinstance(table.c[name].type, _PLAIN) for name in names)
-    return (str(compiled), itemgetter(*order)) if is_plain and len(order) == len(names) > 1 else None
+def _insert_into_sqlite(connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], count: int) -> None:
+    # Keys fall all over their index, which SQLite's usual 2 MB would write out and read back for every row.
+    connection.exec_driver_sql("PRAGMA cache_size = -131072")
+    width, marks = len(columns), f"({', '.join('?' * len(columns))})"
+    flat = list(chain.from_iterable(zip(*columns.values(), strict=True)))
+    whole = count - count % _PER_STATEMENT
+    with _driver_cursor(connection) as cursor:
+        for first, end, size in ((0, whole, _PER_STATEMENT), (whole, count, 1)):
+            sql = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {', '.join([marks] * size)}"
+            groups = (flat[row * width : (row + size) * width] for row in range(first, end, size))
+            cursor.executemany(f"{sql} ON CONFLICT DO NOTHING", groups)
 
 
 def ids_by_key(connection: Connection, table: Table, keys: Iterable[str]) -> dict[str, int]:
     statement = select(table.c.key, table.c.id).where(table.c.key.in_(bindparam("keys", expanding=True)))
     found: dict[str, int] = {}
     for chunk in chunked(keys):
-        if len(chunk) > MANY and connection.dialect.paramstyle == "qmark":  # as in `_plain_insert`
-            sql = f"SELECT key, id FROM {table.name} WHERE key IN ({'?, ' * (len(chunk) - 1)}?)"
-            found.update(connection.exec_driver_sql(sql, tuple(chunk)).all())
-        else:
+        if len(chunk) <= MANY:
             found.update(connection.execute(statement, {"keys": chunk}).all())
+            continue
+        with _driver_cursor(connection) as cursor:
+            if connection.dialect.name == "sqlite":
+                cursor.execute(f"SELECT key, id FROM {table.name} WHERE key IN ({'?, ' * (len(chunk) - 1)}?)", chunk)
+            else:
+                cursor.execute(f"SELECT key, id FROM {table.name} WHERE key = ANY(%s)", [chunk])
+            found.update(cursor.fetchall())
     return found
+
+
+def last_id(connection: Connection, table: Table) -> int:
+    return connection.scalar(select(func.max(table.c.id))) or 0
+
+
+def ids_after(connection: Connection, table: Table, last: int, keys: Iterable[str]) -> dict[str, int]:
+    """`ids_by_key` for rows that were just appended: reading the end of the table is quicker than looking each up."""
+    ids = dict(fetch_plain(connection, select(table.c.key, table.c.id).where(table.c.id > last)))
+    return ids | ids_by_key(connection, table, [key for key in keys if key not in ids])
 
 
 def find_or_insert(connection: Connection, table: Table, rows: Sequence[Values]) -> list[int]:
@@ -80,11 +128,10 @@ def find_or_insert(connection: Connection, table: Table, rows: Sequence[Values])
     distinct: dict[str, Values] = {}
     for row in rows:
         distinct.setdefault(row["key"], row)
-    # Reading the end of the table is much quicker than looking up each key.
-    last = connection.scalar(select(func.coalesce(func.max(table.c.id), 0))) if len(distinct) > MANY else None
-    append(connection, table, list(distinct.values()))
-    ids = (
-        {} if last is None else dict(connection.execute(select(table.c.key, table.c.id).where(table.c.id > last)).all())
-    )
-    ids |= ids_by_key(connection, table, [key for key in distinct if key not in ids])
+    # In PostgreSQL, a row that is passed over uses up an id.
+    ids = {} if connection.dialect.name == "sqlite" else ids_by_key(connection, table, distinct)
+    new = {key: row for key, row in distinct.items() if key not in ids}
+    last = last_id(connection, table) if len(new) > MANY else None
+    append(connection, table, list(new.values()))
+    ids |= ids_by_key(connection, table, new) if last is None else ids_after(connection, table, last, new)
     return [ids[row["key"]] for row in rows]

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, Table, func, select
 
 from storehouse.store import cluster_tables, tables, trust, work
-from storehouse.store.jobs import has_died
+from storehouse.store.jobs import running_jobs
 from storehouse.store.models import model_name
 from storehouse.vocabulary import SHIPPED, STAGES
 
@@ -24,8 +24,7 @@ def read_status(connection: Connection, shipped_key: str) -> dict[str, int]:
 
     counts |= {table.name: rows(table) for table in (cluster_tables.evolutions, cluster_tables.minima)}
 
-    running = connection.execute(select(tables.jobs).where(tables.jobs.c.state == "running")).all()
-    counts["running jobs"] = sum(not has_died(job) for job in running)
+    counts["running jobs"] = len(running_jobs(connection)[0])
     counts["unfinished trainings"] = rows(tables.checkpoints)
     return counts | _pending(connection, shipped_key, counts["initial structures"])
 

@@ -1,7 +1,6 @@
 """The schema. A change here needs a revision in `migrations/versions`."""
 
 from sqlalchemy import (
-    JSON,
     BigInteger,
     Boolean,
     CheckConstraint,
@@ -11,13 +10,12 @@ from sqlalchemy import (
     Index,
     Integer,
     LargeBinary,
-    String,
     Table,
     Text,
     UniqueConstraint,
 )
 
-from storehouse.store.columns import geometry, keyed, link, metadata, one_of, required
+from storehouse.store.columns import Id, Json, Key, geometry, keyed, link, metadata, one_of, required
 from storehouse.vocabulary import JOB_STATES, KINDS, ORIGINS, STAGES
 
 # `other` is no relaxation at all, such as molecular dynamics.
@@ -27,25 +25,29 @@ jobs = keyed(
     "jobs",
     required("kind", Text),
     required("state", Text),
-    required("parameters", JSON),
+    required("parameters", Json),
     Column("seed", BigInteger),
     # A job and its model name each other, so this side has no foreign key.
-    Column("model_key", String(32)),
+    Column("model_key", Key),
     required("code_version", Text),
     required("device", Text),
     required("host", Text),
     required("process_id", Integer),
+    required("process_space", Text),  # with the next, what tells this process from others with its number
+    required("process_start", Double),
     required("started_at", DateTime),  # UTC, like every time here
+    required("seen_at", DateTime),  # its last heartbeat
     Column("ended_at", DateTime),
     Column("summary", Text),
+    link("merged_by", "jobs", nullable=True),  # the job that brought it from another store
     one_of("state", JOB_STATES),
 )
 
 models = keyed(
     "models",
     required("kind", Text),
-    required("settings", JSON),
-    Column("training", JSON(none_as_null=True)),
+    required("settings", Json),
+    Column("training", Json),
     link("parent_id", "models", nullable=True),
     link("job_id", "jobs"),
     Column("weights", LargeBinary),
@@ -110,7 +112,7 @@ tasks = keyed(
     "tasks",
     required("kind", Text),
     link("model_id", "models"),
-    required("settings", JSON),
+    required("settings", Json),
     link("job_id", "jobs"),
 )
 
@@ -146,7 +148,7 @@ structures = keyed(
     CheckConstraint("atom_count > 0", name="atom_count"),
     CheckConstraint("(task_id IS NOT NULL) = (origin = 'computed')", name="computed_by_task"),
     UniqueConstraint("parent_id", "task_id"),
-    Index(None, "stage", "id"),
+    Index(None, "stage", "id", "kind"),
 )
 
 energies = keyed(
@@ -161,7 +163,7 @@ energies = keyed(
     Column("forces", LargeBinary),
     Column("results", Text),
     one_of("kind", ("total", "adsorption")),
-    Index(None, "structure_id", "model_id"),
+    Index(None, "structure_id", "model_id", "kind"),
 )
 
 # The total energies that an adsorption energy is the sum of.
@@ -248,7 +250,7 @@ reactions = keyed(
     link("source_id", "sources"),
     link("job_id", "jobs"),
     # Set where the live hub has been asked.
-    Column("hub_id", Integer),
+    Column("hub_id", Id),
     Column("hub_facet", Text),
     UniqueConstraint("publication_id", "hub_id"),
 )
@@ -295,7 +297,17 @@ training_pairs = Table(
 
 checkpoints = keyed(
     "checkpoints",
-    required("history", JSON),
+    required("history", Json),
     link("job_id", "jobs"),
     required("state", LargeBinary),
+)
+
+# See `stamps.py`.
+stamps = Table(
+    "stamps",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("block", Id, primary_key=True),
+    required("stamp", BigInteger),
+    sqlite_with_rowid=False,
 )

@@ -2,18 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, DateTime, Select, bindparam, delete, exists, func, literal, select
 
 from storehouse.hashing import content_key
-from storehouse.store import tables
-from storehouse.store.jobs import now
+from storehouse.store import jobs, tables
 from storehouse.store.models import StoredModel
 from storehouse.store.rows import append, find_or_insert, insert_missing
-
-LEASE = timedelta(minutes=15)
 
 _structures, _claims, _failures = tables.structures, tables.claims, tables.failures
 
@@ -24,6 +20,12 @@ class Task:
     key: str
 
 
+class Extent(NamedTuple):
+    size: int
+    first: int  # ids
+    last: int
+
+
 def add_task(connection: Connection, kind: str, model: StoredModel, settings: dict[str, Any], job_id: int) -> Task:
     key = content_key(kind, model.key, settings)
     row = {"key": key, "kind": kind, "model_id": model.id, "settings": settings, "job_id": job_id}
@@ -32,7 +34,11 @@ def add_task(connection: Connection, kind: str, model: StoredModel, settings: di
 
 def among(ids: Sequence[int]) -> ColumnElement[bool]:
     """Written out, since there may be more ids than a statement can have parameters."""
-    return _structures.c.id.in_(bindparam("ids", ids, expanding=True, literal_execute=True))
+    return _structures.c.id.in_(bindparam(None, ids, expanding=True, literal_execute=True, type_=_structures.c.id.type))
+
+
+def between(after: int, last: int) -> ColumnElement[bool]:
+    return (_structures.c.id > after) & (_structures.c.id <= last)
 
 
 def has_not_failed(task_id: int) -> ColumnElement[bool]:
@@ -52,22 +58,45 @@ def count(connection: Connection, inputs: Select[Any]) -> int:
     return connection.scalar(select(func.count()).select_from(inputs.subquery())) or 0
 
 
-def claim(connection: Connection, task: Task, inputs: Select[Any], job_id: int, after: int, limit: int) -> list[int]:
-    """Lease up to `limit` of `inputs` whose ids follow `after`."""
-    connection.execute(delete(_claims).where(_claims.c.expires_at < now()))
+def extent(connection: Connection, inputs: Select[Any]) -> Extent:
+    ids = inputs.subquery().c.id
+    size, first, last = connection.execute(select(func.count(), func.min(ids), func.max(ids))).one()
+    return Extent(size, first or 0, last or 0)
+
+
+def claim(connection: Connection, task: Task, inputs: Select[Any], job_id: int, limit: int) -> list[int]:
+    """Lease the first `limit` of `inputs` that no live job holds."""
+    now = jobs.now(connection)
     unclaimed = ~exists().where(_claims.c.structure_id == _structures.c.id, _claims.c.task_id == task.id)
     rows = (
-        inputs.add_columns(literal(task.id), literal(job_id), literal(now() + LEASE, DateTime))
-        .where(_structures.c.id > after, unclaimed)
+        inputs.add_columns(literal(task.id), literal(job_id), literal(now + jobs.LEASE, DateTime))
+        .where(unclaimed)
         .order_by(_structures.c.id)
         .limit(limit)
     )
-    statement = insert_missing(_claims).from_select(["structure_id", "task_id", "job_id", "expires_at"], rows)
+    statement = insert_missing(connection, _claims).from_select(
+        ["structure_id", "task_id", "job_id", "expires_at"], rows
+    )
     return sorted(connection.scalars(statement.returning(_claims.c.structure_id)))
 
 
-def release(connection: Connection, job_id: int) -> None:
-    connection.execute(delete(_claims).where(_claims.c.job_id == job_id))
+def claimed_by_others(connection: Connection, task: Task, job_id: int) -> list[int]:
+    statement = select(_claims.c.structure_id).where(_claims.c.task_id == task.id, _claims.c.job_id != job_id)
+    return list(connection.scalars(statement))
+
+
+def release(connection: Connection, task: Task, inputs: Select[Any], ids: Sequence[int], job_id: int) -> set[int]:
+    """Give up one batch's claims. Returns the ids whose results this job may write in the same transaction.
+
+    A claim that lapsed still counts if the structure is pending and no other job has taken it.
+    """
+    own = delete(_claims).where(_claims.c.task_id == task.id, _claims.c.job_id == job_id)
+    statement = own.where(_claims.c.structure_id.in_(ids)).returning(_claims.c.structure_id)
+    held = set(connection.scalars(statement))
+    if lost := [each for each in ids if each not in held]:
+        claim(connection, task, inputs.where(among(lost)), job_id, len(lost))
+        held.update(connection.scalars(statement))
+    return held
 
 
 def add_failures(connection: Connection, task: Task, reasons: Mapping[int, str], job_id: int) -> None:

@@ -1,0 +1,94 @@
+"""Triggers give a block of rows a new random stamp whenever anything changes it, even another program.
+
+So a copy of a block is current exactly if its stamp is the store's: across removals, restored backups and stores
+that began as copies of each other.
+"""
+
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, Integer, Table, select, text, true
+
+from storehouse.store import tables
+
+BLOCK_BITS = 15  # part of the format
+
+_stamps = tables.stamps
+_EVENTS = {"INSERT": ("new",), "UPDATE": ("old", "new"), "DELETE": ("old",)}
+_UPSERT = "INSERT INTO stamps (table_name, block, stamp) {} ON CONFLICT (table_name, block) DO UPDATE SET stamp = excluded.stamp"  # noqa: E501
+_RANDOM = "('x' || md5(gen_random_uuid()::text))::bit(64)::bigint"
+
+
+def stamped_tables() -> list[Table]:
+    return [table for table in tables.metadata.sorted_tables if table not in (_stamps, tables.claims)]
+
+
+def block_column(table: Table) -> Column[Any] | None:
+    """The number that puts a row in its block. A table without one is a single block."""
+    first = next(iter(table.primary_key), None)
+    return first if first is not None and isinstance(first.type, Integer) else None
+
+
+def in_block(table: Table, block: int) -> ColumnElement[bool]:
+    column = block_column(table)
+    return true() if column is None else column.between(block << BLOCK_BITS, (block + 1 << BLOCK_BITS) - 1)
+
+
+def read_stamps(connection: Connection, table: Table) -> dict[int, int]:
+    statement = select(_stamps.c.block, _stamps.c.stamp).where(_stamps.c.table_name == table.name)
+    return dict(connection.execute(statement.order_by(_stamps.c.block)).all())
+
+
+def _block_of(table: Table, row: str) -> str:
+    column = block_column(table)
+    return "0" if column is None else f"{row}.{column.name} >> {BLOCK_BITS}"
+
+
+def _stamp_all(connection: Connection, table: Table, rows: str) -> str:
+    random = "random()" if connection.dialect.name == "sqlite" else _RANDOM
+    blocks = f"SELECT DISTINCT {_block_of(table, rows)} AS block FROM {rows}"
+    return _UPSERT.format(f"SELECT '{table.name}', block, {random} FROM ({blocks}) AS blocks WHERE true")
+
+
+def _trigger_name(table: Table, event: str) -> str:
+    return f"stamp_{table.name}_{event.lower()}"
+
+
+def install(connection: Connection) -> None:
+    """Make the triggers afresh, and restamp every block."""
+    uninstall(connection)
+    connection.execute(_stamps.delete())
+    for table in stamped_tables():
+        for event, rows in _EVENTS.items():
+            name = _trigger_name(table, event)
+            start = f"CREATE TRIGGER {name} AFTER {event} ON {table.name}"
+            if connection.dialect.name == "sqlite":
+                values = (f"VALUES ('{table.name}', {_block_of(table, row)}, random())" for row in rows)
+                connection.exec_driver_sql(f"{start} BEGIN {'; '.join(map(_UPSERT.format, values))}; END")
+            else:
+                body = "; ".join(_stamp_all(connection, table, f"{row}_rows") for row in rows)
+                changed = " ".join(f"{row} TABLE AS {row}_rows" for row in rows)
+                connection.exec_driver_sql(
+                    f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT "
+                    f"AS $$ BEGIN {body}; RETURN NULL; END $$; {start} REFERENCING {changed} EXECUTE FUNCTION {name}()"
+                )
+        connection.exec_driver_sql(_stamp_all(connection, table, table.name))
+
+
+def uninstall(connection: Connection) -> None:
+    """For a migration, whose changes to a table its triggers might not survive."""
+    drop = "DROP TRIGGER {}" if connection.dialect.name == "sqlite" else "DROP FUNCTION {} CASCADE"
+    for name in _installed(connection, "pg_proc"):
+        connection.exec_driver_sql(drop.format(name))
+
+
+def missing_triggers(connection: Connection) -> set[str]:
+    wanted = {_trigger_name(table, event) for table in stamped_tables() for event in _EVENTS}
+    return wanted - _installed(connection, "pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgenabled != 'D'")
+
+
+def _installed(connection: Connection, catalogue: str) -> set[str]:
+    if connection.dialect.name == "sqlite":
+        sql = "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+    else:
+        sql = f"SELECT proname FROM {catalogue} WHERE pronamespace = quote_ident(current_schema())::regnamespace"
+    return {name for name in connection.scalars(text(sql)) if name.startswith("stamp_")}
