@@ -62,17 +62,21 @@ def bridge(store: Store, **options: Any) -> None:
 
 @train.command()
 @click.option("--name", help="What to call the model.  [default: from its data and settings]")
+@click.option("--from", "parent", metavar="MODEL", help="Fine-tune this one: sites, a name, or a .safetensors file.")
 @click.option("--method", help="Whose energies to learn, if the store has several.")
-@click.option("--epochs", type=int, help="Passes over the alloys, per network.")
+@click.option("--same-method", is_flag=True, help="They are of the method that the parent predicts, by another name.")
+@click.option("--epochs", type=int, help="Passes over the alloys, per network. Not with --from.")
 @click.option("--validation", default=DEFAULT_VALIDATION, show_default=True, help="The share of alloys held out.")
 @click.option("--seed", default=0, show_default=True)
 @with_store
 def energy(store: Store, **options: Any) -> None:
     """Train a model of adsorption energies on the (111) sites of ordered fcc alloys.
 
+    A few dozen energies are enough with --from. Without it, the same command resumes a run.
+
     \b
     Example:
-      storehouse train energy --name mine
+      storehouse train energy --name mine --from sites --method 'VASP RPBE 400 eV'
     """
     report = store.train_energy(**options)
     say(report, f"storehouse score --pending --model {shlex.quote(report.name)}")

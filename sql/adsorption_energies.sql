@@ -3,13 +3,13 @@
 -- the newest bridge's structure unless it is flagged, another potential's relaxation. A relaxation that converged
 -- to a flagged structure still wins, since the guess that it replaces is then known to be wrong.
 WITH computed AS (
-    SELECT e.structure_id, model.name AS model, e.energy, e.uncertainty, e.extrapolated
+    SELECT e.structure_id, model.name AS model, model.method, e.energy, e.uncertainty, e.extrapolated
     FROM raw.energies AS e
     JOIN main.models AS model USING (model_id)
     WHERE e.kind = 'adsorption'
 ),
 published AS (
-    SELECT structure_id, model, min(energy) AS energy, NULL AS uncertainty, false AS extrapolated
+    SELECT structure_id, model, model AS method, min(energy) AS energy, NULL AS uncertainty, false AS extrapolated
     FROM main.published_energies AS p
     ANTI JOIN computed USING (structure_id, model)
     WHERE structure_id IS NOT NULL
@@ -36,6 +36,7 @@ SELECT
     s.site,
     s.stage,
     e.model,
+    e.method,
     e.energy,
     e.uncertainty,
     e.extrapolated,

@@ -1,4 +1,4 @@
--- Every model and outside method. `key` is the hash of its weights and settings.
+-- Every model and outside method. `key` is the hash of its weights and settings. `method` is whose energies it gives.
 WITH named AS (
     SELECT model_id, arg_min(name, job_id) AS name, string_agg(name, ', ' ORDER BY name) AS names
     FROM raw.model_names
@@ -13,6 +13,10 @@ SELECT
     parent.name AS parent,
     CAST(m.training ->> '$.pairs.training' AS BIGINT) AS training_pairs,
     CAST(m.training ->> '$.validation.dmae' AS DOUBLE) AS validation_dmae,
+    CASE
+        WHEN m.kind = 'sites' THEN coalesce(m.training ->> '$.method', m.training ->> '$.data[0]')
+        WHEN m.training IS NULL THEN named.name
+    END AS method,
     m.settings,
     m.training,
     m.job_id

@@ -1,7 +1,7 @@
 -- Oxygen reduction by the four-step associative path, ranked by its worst step. docs/screening.md gives the method.
 WITH binding AS (
     SELECT
-        o.slab_id, o.alloy, o.slab_formula, o.facet, o.termination, o.model,
+        o.slab_id, o.alloy, o.slab_formula, o.facet, o.termination, o.model, o.method,
         oh.energy AS e_oh, o.energy AS e_o, oh.uncertainty AS u_oh, o.uncertainty AS u_o,
         oh.extrapolated OR o.extrapolated AS extrapolated,
         oh.sites_flagged + o.sites_flagged AS sites_flagged,
@@ -14,7 +14,7 @@ WITH binding AS (
 ),
 shifts AS (
     SELECT
-        b.*,
+        b.* REPLACE (b.extrapolated OR pt.extrapolated AS extrapolated),
         pt.slab_id AS reference_slab_id,
         b.e_oh - pt.e_oh AS d_oh,
         b.e_o - pt.e_o AS d_o,
@@ -56,6 +56,6 @@ SELECT
     extrapolated,
     sites_flagged,
     d_oh > -0.2 AND d_oh < 0.4 AS in_oh_window,
-    oh_site, o_site, e_oh, e_o, dft_oh, dft_o, dft_d_o, reference_slab_id
+    oh_site, o_site, e_oh, e_o, dft_oh, dft_o, dft_d_o, dft_method, reference_slab_id, method
 FROM steps
 ORDER BY model, limiting_potential DESC, slab_id

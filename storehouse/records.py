@@ -166,12 +166,17 @@ class EnergyTrainingReport:
     name: str
     training: dict[str, Any]
     is_new: bool
+    same_as: str | None = None  # an earlier name of the very same model
 
     def __str__(self) -> str:
         record, score = self.training, self.training["validation"]
         done = "Trained" if self.is_new else "Already trained:"
         lines = [f"{done} {self.name} on {record['alloys']:,} alloys of {record['data'][0]}"]
         lines += [f"Left out: {count:,} ({reason})" for reason, count in record["left_out"].items()]
+        if self.same_as:
+            lines.append(f"It is the same model as {self.same_as}, which is the name that the views show")
+        if record.get("parent"):
+            return "\n".join([*lines, *self._learned(), *self._compared()])
         if score is None:
             return "\n".join([*lines, "Not validated: no alloy was held out"])
         parts = {
@@ -181,10 +186,38 @@ class EnergyTrainingReport:
         }
         parts |= {f"Lowest energy of {name}": score["by_adsorbate"].get(name) for name in ("O", "OH")}
         lines.append(f"On {score['alloys']:,} alloys that were held out:")
-        lines += [
-            f"  {what}: MAE {part['mae']:.3f} eV over {part['count']:,}; "
-            f"the 90% interval holds {part['within_interval']:.0%}"
-            for what, part in parts.items()
-            if part
-        ]
+        lines += [f"  {what}: {self._errors(part)}" for what, part in parts.items() if part]
         return "\n".join(lines)
+
+    @staticmethod
+    def _errors(part: dict[str, Any]) -> str:
+        return f"MAE {part['mae']:.3f} eV over {part['count']:,}; the 90% interval holds {part['within_interval']:.0%}"
+
+    def _learned(self) -> list[str]:
+        record = self.training
+        counts = ", ".join(f"{count:,} {name}" for name, count in sorted(record["energies"].items()))
+        lines = [f"New energies: {counts}", f"It predicts {record['method']}"]
+        if record["is_new_method"]:
+            lines[-1] += ", for these adsorbates only. Other elements are marked extrapolated:"
+            lines += [f"  {name} on {', '.join(symbols)}" for name, symbols in sorted(record["elements"].items())]
+        if lacking := " or ".join(record["lacks_platinum"]):
+            lines.append(f"It has no {lacking} energy on Pt(111), so that reference of orr_candidates is a prediction")
+        if outliers := record["outliers"]:
+            more = f" and {len(outliers) - MOST_NAMED:,} more" * (len(outliers) > MOST_NAMED)
+            lines.append(f"Far from the rest, and worth a check: {', '.join(outliers[:MOST_NAMED])}{more}")
+        return lines
+
+    def _compared(self) -> list[str]:
+        score, parent = self.training["validation"], self.training["parent"]
+        if score is None:
+            return ["Not validated: no energy on an alloy that is new to its parent could be held out"]
+        lines = [f"On {score['alloys']:,} alloys, each held out in turn: {self._errors(score)}"]
+        if parent["validation"]:
+            lines.append(f"Its parent {parent['name']} on the same energies: {self._errors(parent['validation'])}")
+            if parent["child"]["count"] < score["count"]:
+                lines.append(f"  The parent lacks an adsorbate. {self.name} on those: {self._errors(parent['child'])}")
+        if parent["method"] != self.training["method"]:
+            lines.append(f"  The parent predicts {parent['method']}")
+        if parent["may_have_seen"]:
+            lines.append("  The parent does not list what it trained on, which may include these published energies")
+        return lines

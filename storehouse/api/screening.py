@@ -74,15 +74,18 @@ class ScreeningMethods(StoreBase):
         self,
         name: str | None = None,
         *,
+        parent: str | None = None,
         method: str | None = None,
+        same_method: bool = False,
         epochs: int | None = None,
         validation: float = DEFAULT_VALIDATION,
         seed: int = 0,
     ) -> EnergyTrainingReport:
-        """Train a site-energy model on one method's adsorption energies."""
-        from storehouse.jobs.train_energy import train_energy
+        """Train a site-energy model on one method's adsorption energies, or fine-tune `parent` on them."""
+        from storehouse.jobs.train_energy import EnergyOptions, train_energy
 
-        return train_energy(self._database(), name, method, epochs, validation, checked_seed(seed), self.progress)
+        options = EnergyOptions(name, parent, method, same_method, epochs, validation, checked_seed(seed))
+        return train_energy(self._database(), options, self.progress)
 
     def train_bridge(
         self,

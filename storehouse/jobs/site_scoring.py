@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Row
@@ -17,10 +18,22 @@ from storehouse.surfaces.shells import site_shells
 
 # Wide enough for other functionals, and for the error of an alloy's expected lattice.
 MOST_STRAIN = {"A1": 0.02, "L12": 0.05, "L10": 0.05}
+OTHER_SLABS = "faces, skins or coverages other than 2x2 (111) of ordered fcc alloys"
 
 
 def places_of(alloy: Alloy) -> list[Place]:
-    return [Place(alloy.elements, label, shares) for label, shares in site_shells(alloy.prototype).items()]
+    return [Place(alloy.name, alloy.elements, label, shares) for label, shares in site_shells(alloy.prototype).items()]
+
+
+def plain_label(site: str) -> str:
+    """An adsorbate that leans, as OH does, is still at its site."""
+    return site.replace("-tilt", "")
+
+
+@lru_cache(maxsize=4096)
+def too_strained(alloy: Alloy, a: float, c: float) -> str | None:
+    off = strain(alloy, Lattice(a, c))
+    return f"slabs strained by {off:+.0%}" if abs(off) > MOST_STRAIN[alloy.prototype] else None
 
 
 @dataclass
@@ -30,33 +43,27 @@ class SiteScorer:
 
     def compute(self, rows: Sequence[Row[Any]]) -> list[Adsorption | Failure]:
         alloys = {name: Alloy.parse(name) for name in {row.alloy for row in rows if row.prototype}}
-        unknown = {
-            name: sorted(set(alloy.elements) - set(self.ensemble.settings["elements"]))
-            for name, alloy in alloys.items()
-        }
+        unknown = {name: self.ensemble.unknown(alloy.elements) for name, alloy in alloys.items()}
         places = {name: places_of(alloy) for name, alloy in alloys.items() if not unknown[name]}
-        estimates = dict(zip(places, self.ensemble.estimate(list(places.values())) if places else [], strict=True))
-        adsorbates = self.ensemble.adsorbates
-        lattices = {(row.alloy, row.lattice_a, row.lattice_c) for row in rows if row.prototype and row.alloy in places}
-        strains = {(name, a, c): strain(alloys[name], Lattice(a, c)) for name, a, c in lattices}
+        estimates = dict(zip(places, self.ensemble.estimate(list(places.values())), strict=True))
 
         def score(row: Row[Any]) -> Adsorption | Failure:
             if not row.prototype:
-                return self._refusal("faces, skins or coverages other than 2x2 (111) of ordered fcc alloys")
-            if unknown[row.alloy] or row.adsorbate not in adsorbates:
-                return self._refusal(", ".join(unknown[row.alloy]) or row.adsorbate)
-            if abs(off := strains[row.alloy, row.lattice_a, row.lattice_c]) > MOST_STRAIN[row.prototype]:
-                return self._refusal(f"slabs strained by {off:+.0%}")
-            labels, label = (
-                [place.label for place in places[row.alloy]],
-                (row.site or "").replace("-tilt", ""),
-            )
+                return self._refusal(OTHER_SLABS)
+            if unknown[row.alloy] or row.adsorbate not in self.ensemble.settings["met"]:
+                return self._refusal(unknown[row.alloy] or row.adsorbate)
+            adsorbates, energies, sigmas, extrapolated = estimates[row.alloy]
+            if row.adsorbate not in adsorbates:
+                return Failure(
+                    f"{self.name} predicts {self.ensemble.methods[0]}, of which it learned no {row.adsorbate} energy; "
+                    "add some, and run `train energy --from` again"
+                )
+            if strained := too_strained(alloys[row.alloy], row.lattice_a, row.lattice_c):
+                return self._refusal(strained)
+            labels, label = [place.label for place in places[row.alloy]], plain_label(row.site or "")
             if label not in labels:
                 return self._refusal(f"the site {row.site}" if row.site else "an adsorbate far from any site")
-            (energies, sigmas, extrapolated), entry = (
-                estimates[row.alloy],
-                (labels.index(label), adsorbates.index(row.adsorbate)),
-            )
+            entry = labels.index(label), adsorbates.index(row.adsorbate)
             return Adsorption(
                 row.id, row.key, float(energies[entry]), float(sigmas[entry]), bool(extrapolated[entry[1]])
             )

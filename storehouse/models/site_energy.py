@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from ase.data import atomic_numbers
 from torch import Tensor, nn
@@ -14,14 +15,29 @@ SHELLS = 4  # the site's atoms, the next in the surface, the nearest below, and 
 # eV. Most published energies name no site, so a fit starts from the usual order to keep sites in their places.
 _USUAL_ORDER = (0.9, 0.3, 0.0, 0.05)
 _EMBEDDING = 24
+FEWEST_SLABS = 3  # on which an element must have met an adsorbate
 
 
 class Place(NamedTuple):
     """A site of one alloy."""
 
+    alloy: str
     elements: tuple[str, ...]  # A, then B if there is one
     label: str
     shares: tuple[float, ...]  # of B in each shell
+
+    @property
+    def kind(self) -> int:
+        return next(index for index, kind in enumerate(KINDS) if kind in self.label)
+
+
+class Estimate(NamedTuple):
+    """For the sites of one alloy."""
+
+    adsorbates: list[str]
+    energies: np.ndarray  # (sites, adsorbates) eV
+    uncertainties: np.ndarray  # (sites, adsorbates)
+    extrapolated: np.ndarray  # (adsorbates,) bool
 
 
 class Sites(NamedTuple):
@@ -34,9 +50,8 @@ class Sites(NamedTuple):
     @classmethod
     def of(cls, places: Sequence[Place]) -> Self:
         elements = [[atomic_numbers[place.elements[index]] for index in (0, -1)] for place in places]
-        kinds = [next(index for index, kind in enumerate(KINDS) if kind in place.label) for place in places]
         shares = torch.tensor([place.shares for place in places], dtype=torch.float32)
-        return cls(torch.tensor(elements), shares, torch.tensor(kinds))
+        return cls(torch.tensor(elements), shares, torch.tensor([place.kind for place in places]))
 
     def take(self, rows: Tensor) -> Self:
         return type(self)(*(values[rows] for values in self))

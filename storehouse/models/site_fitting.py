@@ -21,6 +21,10 @@ class SlabEnergies(NamedTuple):
     places: list[Place]
     energies: dict[str, list[tuple[float, str | None]]]  # by adsorbate: eV, and the site's label if known
 
+    @property
+    def alloy(self) -> str:
+        return self.places[0].alloy
+
 
 @dataclass(frozen=True, eq=False)
 class Observations:
@@ -75,15 +79,19 @@ def _loss(predicted: Tensor, energies: Tensor, named: Tensor, label_weights: Ten
     return (each + lowest) / len(predicted)
 
 
+def new_network(adsorbates: int, recipe: SiteRecipe, seed: int = 0) -> SiteNetwork:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return SiteNetwork(adsorbates, recipe.width, recipe.layers)
+
+
 def fit_network(
     observations: Observations, hidden: Tensor, recipe: SiteRecipe, seed: int, on_epoch: Callable[[], object]
 ) -> SiteNetwork:
     """`hidden` (slabs, adsorbates) marks what the network must not see."""
     energies = observations.energies.masked_fill(hidden[:, :, None], math.nan)
     slabs = (~energies.isnan()).flatten(1).any(1).nonzero()[:, 0]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        network = SiteNetwork(energies.shape[1], recipe.width, recipe.layers)
+    network = new_network(energies.shape[1], recipe, seed)
     network.typical = energies[:, :, 0].nanmedian(0).values.nan_to_num()
     inner = [p for name, p in network.named_parameters() if p.ndim == 2 and name.startswith(("first", "blocks"))]
     optimisers = optimisers_for(network, inner, recipe.learning_rate, recipe.weight_decay)

@@ -1,4 +1,4 @@
-"""Adsorption energies, the totals that they are made of, and published ones to learn from."""
+"""Adsorption energies, the totals that they are made of, and those to learn from."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -116,17 +116,52 @@ def failed_checks(connection: Connection, key: str) -> list[str]:
     )
 
 
+_is_relaxed_adsorbate = (_structures.c.stage == "relaxed") & (_structures.c.kind == "adsorbate")
+_is_own_adsorption = (
+    (_energies.c.structure_id == _structures.c.id)
+    & (_energies.c.model_id == _structures.c.model_id)
+    & (_energies.c.kind == "adsorption")
+)
+
+
 def methods_with_energies(connection: Connection) -> dict[str, int]:
-    """The methods whose published energies can be learned from, by name."""
+    """The methods and potentials that have published energies or relaxed adsorbates to learn from, by name."""
     reactions = tables.reactions
-    ids = select(reactions.c.model_id).where(reactions.c.adsorbate.is_not(None)).distinct().subquery()
+    published = select(reactions.c.model_id).where(reactions.c.adsorbate.is_not(None))
+    relaxed = select(_structures.c.model_id).where(_is_relaxed_adsorbate, _structures.c.model_id.is_not(None))
+    ids = published.union(relaxed).subquery()
     return dict(connection.execute(select(model_name(ids.c.model_id), ids.c.model_id)).all())
+
+
+def relaxed_energies(connection: Connection, method_id: int) -> Sequence[Any]:
+    """Each adsorbate that one method relaxed, lowest first: its slab, final site, first failed check and energy.
+
+    The energy is the one computed here under that method, if any. Those with only a published one are passed over.
+    """
+    slabs, sites, verdicts, reactions = tables.slabs, tables.sites, tables.verdicts, tables.reactions
+    failed = select(func.min(verdicts.c.check_name)).where(verdicts.c.structure_id == _structures.c.id)
+    is_published = exists().where(reactions.c.product_id == _structures.c.id, reactions.c.adsorbate.is_not(None))
+    return connection.execute(
+        select(
+            *(slabs.c[name] for name in ("alloy", "prototype", "lattice_a", "lattice_c")),
+            _structures.c.adsorbate,
+            _energies.c.energy,
+            sites.c.label.label("site"),
+            failed.scalar_subquery().label("failed_check"),
+        )
+        .outerjoin_from(_structures, _energies, _is_own_adsorption)
+        .outerjoin(slabs, slabs.c.id == _structures.c.slab_id)
+        .outerjoin(sites, sites.c.id == _structures.c.site_id)
+        .where(_is_relaxed_adsorbate, _structures.c.model_id == method_id, _energies.c.id.is_not(None) | ~is_published)
+        .order_by(_energies.c.energy, _structures.c.key)
+    ).all()
 
 
 def published_energies(connection: Connection, method_id: int) -> Sequence[Any]:
     """Alloy, adsorbate, energy and site of one method's lone adsorbates on (111).
 
     Those with a structure count only if it is unflagged and on the plain 2x2 slab of an ordered alloy.
+    As in the views, an energy that was computed here replaces the published one.
     """
     reactions, slabs, sites = tables.reactions, tables.slabs, tables.sites
     is_sound = slabs.c.prototype.is_not(None) & ~exists().where(tables.verdicts.c.structure_id == _structures.c.id)
@@ -136,6 +171,8 @@ def published_energies(connection: Connection, method_id: int) -> Sequence[Any]:
             reactions.c.adsorbate,
             reactions.c.energy,
             func.coalesce(reactions.c.site, sites.c.label).label("site"),
+            slabs.c.lattice_a,
+            slabs.c.lattice_c,
         )
         .outerjoin_from(reactions, _structures, _structures.c.id == reactions.c.product_id)
         .outerjoin(slabs, slabs.c.id == _structures.c.slab_id)
@@ -144,6 +181,7 @@ def published_energies(connection: Connection, method_id: int) -> Sequence[Any]:
             reactions.c.model_id == method_id,
             reactions.c.adsorbate.is_not(None),
             reactions.c.energy.is_not(None),
+            ~exists().where(_is_own_adsorption),
         )
         .where(is_sound | (reactions.c.product_id.is_(None) & (reactions.c.facet == "111")))
         .order_by(reactions.c.key)

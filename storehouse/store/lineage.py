@@ -127,6 +127,8 @@ class _Tracer:
         spread = "" if energy.uncertainty is None else f" ± {energy.uncertainty:.2f}"
         origin = f"{self._name(energy.model_id)}, job {energy.job_id}"
         node = Lineage(f"{energy.kind} energy: {energy.energy:.4f}{spread} eV by {origin}")
+        if energy.uncertainty is not None:
+            node.children.append(self._model(energy.model_id))
         if energy.extrapolated:
             node.add("extrapolated: the model never saw this adsorbate with one of these elements")
         for term in self._rows(tables.energy_terms, energy_id=energy.id):
@@ -141,7 +143,10 @@ class _Tracer:
     def _model(self, model_id: int) -> Lineage:
         model = self._row(tables.models, model_id)
         node = Lineage(f"model: {self._name(model_id)} ({model.kind}, {model.key[:12]})")
-        if model.training:
+        if model.kind == "sites":
+            record = model.training
+            node.add(f"predicts {record.get('method', record['data'][0])}; trained on {record['alloys']:,} alloys")
+        elif model.training:
             node.add(f"trained on {model.training['pairs']['training']:,} pairs with seed {model.training['seed']}")
         if model.parent_id:
             node.add("fine-tuned from").children.append(self._model(model.parent_id))

@@ -73,6 +73,6 @@ def test_bad_rows_are_named_and_doubled_ones_kept_apart(store):
 
 
 def test_a_table_without_the_columns_is_refused(store):
-    Path("table.csv").write_text("slab;adsorbate;energy\nPt;O;1,4\n")
-    with pytest.raises(InputError, match="comma-separated column 'slab'"):
+    Path("table.csv").write_text("metal,adsorbate,colour\nPt,O,grey\n")
+    with pytest.raises(InputError, match="no header row with the columns"):
         store.ingest_energies("table.csv", method="DFT")
