@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from storehouse.cli.clusters import clusters, evolve, rerank
+from storehouse.cli.demo import demo
 from storehouse.cli.export import export
 from storehouse.cli.ingest import ingest
 from storehouse.cli.models import generate, models, train
 from storehouse.cli.options import store_option
 from storehouse.cli.output import printable
-from storehouse.cli.results import demo, query, status, why
+from storehouse.cli.results import query, status, why
 from storehouse.cli.screening import enumerate_starts, score, screen
 from storehouse.cli.trust import classifier, classify, refine
 from storehouse.errors import StorehouseError

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import named_location, store_option, with_store
-from storehouse.cli.output import listing, print_table, printable, say
-from storehouse.cli.screening import print_screen
+from storehouse.cli.options import with_store
+from storehouse.cli.output import listing, printable, say
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_DEMO_QUERY = "SELECT structure_id, adsorbate, start_site, site FROM generated_structures WHERE alloy = 'Pt'"
 
 
 @click.command()
@@ -57,24 +52,3 @@ def why(store: Store, structure_id: int) -> None:
       storehouse why 42
     """
     say("\n".join(map(printable, store.why(structure_id).lines())))
-
-
-@click.command()
-@store_option
-def demo() -> None:
-    """Run a small screen and query its generated structures, offline.
-
-    It works in a scratch store, unless --db names one to keep.
-
-    \b
-    Example:
-      storehouse demo --db demo.db
-    """
-    click.echo("storehouse screen --elements Pt,Pd,Au,Cu", err=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        store = Store(named_location() or Path(scratch) / "demo.db")
-        print_screen(store.demo(), top=10)
-        say(f"\n{_DEMO_QUERY}")
-        print_table(generated := store.query(_DEMO_QUERY))
-        first = generated["structure_id"][0].as_py()
-        say(f"\nstorehouse why {first}\n{store.why(first)}", "storehouse screen --help")
