@@ -10,13 +10,13 @@ from storehouse.cli.options import named_location, store_option
 from storehouse.cli.output import print_table, say
 from storehouse.cli.screening import print_screen
 
-_DEMO_QUERY = "SELECT structure_id, adsorbate, start_site, site FROM generated_structures WHERE alloy = 'Pt'"
+_QUERY = "SELECT structure_id, adsorbate, start_site, site FROM generated_structures WHERE alloy = 'Pt'"
 
 
 @click.command()
 @store_option
 def demo() -> None:
-    """Run a small screen and query its generated structures, offline.
+    """Screen a few alloys, search for a gold cluster, re-rank it, and write demo-report.html. All offline.
 
     It works in a scratch store, unless --db names one to keep.
 
@@ -24,11 +24,15 @@ def demo() -> None:
     Example:
       storehouse demo --db demo.db
     """
-    click.echo("storehouse screen --elements Pt,Pd,Au,Cu", err=True)
+    click.echo("Screening, searching and drawing. The first run also compiles the numerical code.", err=True)
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(named_location() or Path(scratch) / "demo.db")
-        print_screen(store.demo(), top=10)
-        say(f"\n{_DEMO_QUERY}")
-        print_table(generated := store.query(_DEMO_QUERY))
-        first = generated["structure_id"][0].as_py()
-        say(f"\nstorehouse why {first}\n{store.why(first)}", "storehouse screen --help")
+        screen, evolution, reranking, report = store.demo()
+        say(_QUERY)
+        print_table(store.query(_QUERY))
+    click.echo()
+    print_screen(screen, top=10)
+    say(f"\n{evolution.system} under {evolution.model}: {evolution.distinct_minima:,} minima")
+    say(f"{reranking.title}:")
+    print_table(reranking.table)
+    say("\n".join([*reranking.remarks, "", f"Report: {report.path}"]))

@@ -13,6 +13,7 @@ from storehouse.cli.ingest import ingest
 from storehouse.cli.models import generate, models, train
 from storehouse.cli.options import store_option
 from storehouse.cli.output import printable
+from storehouse.cli.report import report
 from storehouse.cli.results import query, status, why
 from storehouse.cli.screening import enumerate_starts, score, screen
 from storehouse.cli.trust import classifier, classify, refine
@@ -62,6 +63,7 @@ for command in (
     status,
     models,
     why,
+    report,
     demo,
 ):
     main.add_command(command)

@@ -4,9 +4,13 @@ STAGES = ("initial", "generated", "relaxed", "sampled")
 KINDS = ("adsorbate", "slab", "cluster", "molecule", "wire", "bulk", "path")
 ORIGINS = ("ingested", "rebuilt", "enumerated", "computed")
 OUTCOMES = ("new", "rediscovered", "collision", "fragmented", "unphysical", "unrelaxed", "failed")
+TOPICS = ("screens", "clusters", "models")  # of a report
+FIGURE_FORMATS = ("png", "svg", "pdf")
+PROJECTIONS = ("auto", "umap", "pca")
 JOB_STATES = ("running", "finished", "interrupted", "failed", "killed", "removed")
 
 DEFAULT_STORE = "storehouse.db"
+DEFAULT_REPORT = "report.html"
 DEFAULT_PUBLICATION = "MamunHighT2019"
 SHIPPED = "shipped"
 SITES = "sites"

@@ -3,11 +3,12 @@
 from storehouse.api.clusters import ClusterMethods
 from storehouse.api.data import DataMethods
 from storehouse.api.reading import ReadingMethods
+from storehouse.api.report import ReportMethods
 from storehouse.api.screening import ScreeningMethods
 from storehouse.api.trust import TrustMethods
 
 
-class Store(DataMethods, ScreeningMethods, TrustMethods, ClusterMethods, ReadingMethods):
+class Store(ReportMethods, DataMethods, ScreeningMethods, TrustMethods, ClusterMethods, ReadingMethods):
     """A store at `location`, or at `STOREHOUSE_DB`, or `storehouse.db` here.
 
     Methods that add data create it; those that only read refuse a missing one. It holds no open file

@@ -121,7 +121,3 @@ class ScreeningMethods(StoreBase):
 
         seed = checked_seed(seed)
         return generate(self._database(create=True), model, noise, samples, seed, device, retry_failed, self.progress)
-
-    def demo(self) -> Screen:
-        """Screen four metals and their alloys for oxygen reduction."""
-        return self.screen(elements=["Pt", "Pd", "Au", "Cu"])

@@ -91,11 +91,6 @@ def test_output_formats_keep_text_as_text(cli, paired):
     assert pyarrow.parquet.read_table(io.BytesIO(parquet)).to_pylist() == paired.query("structures").to_pylist()
 
 
-def test_the_demo_leaves_no_file_behind(cli, tmp_path):
-    assert "hollow|A_A_A|FCC" in cli("demo").stdout
-    assert not list(tmp_path.iterdir())
-
-
 @pytest.mark.parametrize(
     ("arguments", "absent"),
     [

@@ -1,0 +1,1 @@
+"""Figures and one offline HTML page of what a store holds."""

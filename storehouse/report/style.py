@@ -1,0 +1,114 @@
+"""One look for every figure, and its bytes in each format."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.style
+from matplotlib import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+
+from storehouse.report.parts import Chart
+
+INK, GREY, FAINT = "#1d2733", "#66727f", "#d9dee4"
+# Okabe and Ito's colours, which survive colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
+WIDE, NARROW = 9.6, 4.7  # inches: the page's width, and half of it
+MANY = 150  # points, beyond which marks shrink and error bars would hide them
+LONGEST = 70  # characters in a line of a figure's text
+
+_STYLE = {
+    "text.parse_math": False,  # a $ in a model's name is a dollar sign
+    "svg.fonttype": "none",
+    "svg.hashsalt": "storehouse",
+    "pdf.fonttype": 42,
+    "savefig.dpi": 170,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "text.color": INK,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.labelcolor": INK,
+    "axes.edgecolor": GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "grid.color": FAINT,
+    "grid.linewidth": 0.5,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+}
+_UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+def render(chart: Chart, formats: Sequence[str]) -> dict[str, bytes]:
+    """The user's matplotlibrc has no say, and is back in force afterwards."""
+    files = {}
+    with matplotlib.style.context(["default", _STYLE]):
+        figure = chart.draw()
+        for text in figure.findobj(Text):
+            text.set_text("\n".join(map(_tamed, text.get_text().split("\n"))))
+        for kind in formats:
+            with io.BytesIO() as file, warnings.catch_warnings():
+                if kind == "svg":  # whose reader picks the fonts
+                    warnings.filterwarnings("ignore", "Glyph .* missing")
+                figure.savefig(file, format=kind, metadata=_UNDATED.get(kind))
+                files[kind] = file.getvalue()
+    return files
+
+
+def _tamed(line: str) -> str:
+    """XML has no control characters, and a very long name would squeeze the plot to nothing."""
+    line = "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in line)
+    return line if len(line) <= LONGEST else line[: LONGEST - 1] + "…"
+
+
+def panel(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+    figure = Figure((NARROW, 3.9))
+    axes = figure.add_subplot(title=title, xlabel=xlabel, ylabel=ylabel)
+    return figure, axes
+
+
+def dots(axes: Axes, x: Any, y: Any, colour: str, hollow: Sequence[bool], crowd: int, **options: Any) -> None:
+    """Smaller the larger the `crowd`."""
+    size, alpha = (26, 0.95) if crowd <= MANY else (9, 0.6)
+    faces = ["white" if each else colour for each in hollow]
+    axes.scatter(x, y, size, facecolors=faces, edgecolors=colour, linewidths=size / 45 + 0.4, alpha=alpha, **options)
+
+
+def key(axes: Axes, label: str, colour: str = GREY, marker: str = "o", hollow: bool = False) -> None:
+    """An entry for the legend alone."""
+    axes.plot([], [], marker, color=colour, markerfacecolor="white" if hollow else colour, markersize=5, label=label)
+
+
+def name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
+    """Label each point where there is room, the first ones first. Call it once the axes' limits are final."""
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    figure.draw_without_rendering()
+    frame, legend = axes.get_window_extent(), axes.get_legend()
+    taken = [Bbox([at - 3, at + 3]) for at in (axes.transData.transform((x, y)) for x, y, _ in points)]
+    taken += [legend.get_window_extent()] if legend else []
+    backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "edgecolor": "none", "alpha": 0.75}
+    for x, y, name in points:
+        for right, up in ((1, 1), (-1, 1), (1, -1), (-1, -1)):
+            place: dict[str, Any] = {"ha": "left" if right > 0 else "right", "va": "bottom" if up > 0 else "top"}
+            text = axes.annotate(name, (x, y), (4 * right, 3 * up), textcoords="offset points", size=8, **place)
+            box = text.get_window_extent()
+            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
+                text.set(bbox=backing, in_layout=False)
+                taken.append(box.padded(1))
+                break
+            text.remove()
