@@ -26,23 +26,28 @@ _FATE_COLOURS = {"survived": BLUE, "merged": ORANGE, "changed": GREEN, "single p
 _CIRCLE = np.column_stack([f(np.linspace(0, 2 * np.pi, 28, endpoint=False)) for f in (np.cos, np.sin)])
 
 
-def progress(evolutions: Sequence[Row], improvements: dict[int, list[Row]], title: str, unit: str) -> Figure:
-    figure, axes = style.panel(title, "Force calls", f"Lowest energy so far ({unit})")
+def progress(evolutions: Sequence[Row], finds: dict[int, list[Row]], title: str, unit: str) -> Figure:
+    figure, axes = style.panel(title, "Force calls", f"Energy ({unit})")
     is_crowded = len(evolutions) > len(PALETTE)
+    every = np.array([find["energy"] for evolution in evolutions for find in finds[evolution["evolution_id"]]])
     for index, evolution in enumerate(evolutions):
-        steps, colour = improvements[evolution["evolution_id"]], BLUE if is_crowded else PALETTE[index]
-        calls, energies = [step["calls"] for step in steps], [step["energy"] for step in steps]
+        own, colour = finds[evolution["evolution_id"]], BLUE if is_crowded else PALETTE[index]
+        calls, energies = [find["calls"] for find in own], [find["energy"] for find in own]
         label = f"evolution {evolution['evolution_id']}, seed {evolution['seed']}"
-        ends = [*calls, evolution["force_calls"]], [*energies, energies[-1]]
-        axes.step(*ends, where="post", color=colour, alpha=0.4 if is_crowded else 1, label=label)
-        axes.plot(calls, energies, "o", color=colour, markersize=3)
+        line = [*calls, evolution["force_calls"]], np.minimum.accumulate([*energies, np.inf])
+        axes.step(*line, where="post", color=colour, alpha=0.4 if is_crowded else 1, label=label, zorder=3)
+        axes.scatter(calls, energies, 8, colour, alpha=0.35, linewidths=0, rasterized=len(every) > 2000)
+    if len(every) > 20:
+        firsts = [finds[evolution["evolution_id"]][0]["energy"] for evolution in evolutions]
+        span = max(np.quantile(every, 0.9), *firsts) - every.min()
+        axes.set_ylim(every.min() - 0.06 * span, every.min() + 1.06 * span)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     low, high = axes.get_xlim()
     axes.xaxis.set_minor_formatter("{x:,.0f}" if high < 10 * low else "")
     axes.grid()
     if not is_crowded:
-        axes.legend(loc="upper right")
+        figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 
@@ -90,7 +95,7 @@ def landscape(rows: Sequence[Row], clusters: Sequence[Structure], projection: st
     figure.colorbar(drawn, label=f"Above the lowest ({unit})", extend=extend, aspect=28)
     axes.set(xticks=[], yticks=[])
     axes.margins(0.1)
-    style.name_points(axes, [(x, y, f" rank {row['rank']} ") for row, (x, y) in zip(rows[:3], points, strict=False)])
+    style.name_points(axes, [(x, y, f"rank {row['rank']}") for row, (x, y) in zip(rows[:3], points, strict=False)])
     return figure
 
 

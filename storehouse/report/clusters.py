@@ -51,8 +51,8 @@ class _Cluster:
             section.listings.append(self._minima(rows))
             if len({row["relaxed"] for row in rows}) > 1:
                 section.cautions.append(
-                    f"{rows[0]['model']} relaxed only some minima. The rest are single points, which rank too high in "
-                    "energy beside them."
+                    f"“{rows[0]['model']}” relaxed only some minima. The rest are single points, which relaxing "
+                    "would lower, so this ranking favours the relaxed ones."
                 )
         return section
 
@@ -60,22 +60,22 @@ class _Cluster:
         first = rows[0]
         gap = f", {rows[1]['above_lowest']:.3f} {self.unit} under the next" if len(rows) > 1 else ""
         return (
-            f"Under {first['model']}, the lowest of {counted(len(rows), 'minimum', 'minima')} is number "
+            f"Under “{first['model']}”, the lowest of {counted(len(rows), 'minimum', 'minima')} is number "
             f"{first['minimum_id']} ({first['shape']}), at {number(first['energy'], 3)} {self.unit}{gap}."
         )
 
     def _chart_names(self, figure: str, model: str) -> tuple[str, str]:
         """Its file's name, and the title inside it."""
-        return f"{figure} {self.system.name} {model}", f"{self.name} under {model}"
+        return f"{figure} {self.system.name} {model}", f"{self.name} under “{model}”"
 
     def _search(self, evolutions: list[Row]) -> Iterator[Chart]:
         model, preset, ids = evolutions[0]["model"], evolutions[0]["preset"], {e["evolution_id"] for e in evolutions}
         variant = "" if preset == "default" else f", {preset} preset"
-        improvements = grouped(self.tables["improvements"], "evolution_id")
-        if fruitful := [row for row in evolutions if row["evolution_id"] in improvements]:
+        finds = grouped(self.tables["finds"], "evolution_id")
+        if fruitful := [row for row in evolutions if row["evolution_id"] in finds]:
             name, title = self._chart_names("progress", model + variant)
-            caption = "Each dot is a relaxation that ended lower than all before it. A line ends where its run did."
-            draw = partial(figures.progress, fruitful, improvements, title, self.unit)
+            caption = "Each dot is a new minimum, and the line the lowest so far. The highest tenth may be cut off."
+            draw = partial(figures.progress, fruitful, finds, title, self.unit)
             yield Chart(name, "Best energy against force calls", caption, draw)
         if counts := [row for row in self.tables["connectivity"] if row["evolution_id"] in ids]:
             name, title = self._chart_names("connectivity", model + variant)
@@ -125,7 +125,7 @@ class _Cluster:
             "another or changes into a new one. Only ranks are compared, never the two models' energies."
         )
         name = self._chart_names("ranks", f"{old[0]['model']} {model}")[0]
-        title = f"From {old[0]['model']} to {model}"
+        title = f"From “{old[0]['model']}” to “{model}”"
         yield Chart(name, title, caption, partial(figures.rank_changes, shown, self.name))
 
     def _minima(self, rows: list[Row]) -> Listing:
@@ -143,7 +143,7 @@ class _Cluster:
             Column("model", "Model"),
         ]
         caption = "A single point is the energy at another model's geometry." * any(row["flags"] for row in rows)
-        return Listing(f"Minima under {rows[0]['model']}", caption, columns, rows, MOST_ROWS)
+        return Listing(f"Minima under “{rows[0]['model']}”", caption, columns, rows, MOST_ROWS)
 
     def _evolutions(self, rows: list[Row]) -> Listing:
         columns = [

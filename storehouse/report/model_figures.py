@@ -20,7 +20,7 @@ def learning_curve(epochs: Sequence[float], losses: Sequence[float], errors: Seq
         axes.plot(epochs, values, "o-", color=colour, markersize=3)
         axes.set(ylabel=label, ylim=(0, 1.1 * max(values) or 1))
         axes.grid()
-    panels[0].set_title(f"Training of {model}")
+    panels[0].set_title(f"Training of “{model}”")
     panels[-1].set_xlabel("Epoch")
     panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure
@@ -30,7 +30,7 @@ def errors_by_adsorbate(
     own: Mapping[str, tuple[float, int]], parent: Mapping[str, float], model: str, measure: str
 ) -> Figure:
     """`own` has each adsorbate's error and count; `parent` is before fine-tuning."""
-    figure, axes = style.panel(f"Held-out error of {model}", measure, "")
+    figure, axes = style.panel(f"Held-out error of “{model}”", measure, "")
     names = sorted(own, key=lambda name: own[name][0])
     places, thickness = np.arange(len(names)), 0.38 if parent else 0.7
     bars = axes.barh(places - 0.2 * bool(parent), [own[name][0] for name in names], thickness, label="fine-tuned")
@@ -48,7 +48,7 @@ def errors_by_adsorbate(
 
 def parity(rows: Sequence[Row], summary: Row) -> Figure:
     """`summary` is the row of the view `model_errors` for all of them."""
-    title = f"Lowest adsorption energies under {summary['model']}"
+    title = f"Adsorption energies under “{summary['model']}”"
     figure, axes = style.panel(title, f"{summary['dft_method']} (eV)", "Predicted (eV)")
     for index, (adsorbate, own) in enumerate(grouped(rows, "adsorbate").items()):
         colour, marker = PALETTE[index % len(PALETTE)], "os^D"[index // len(PALETTE) % 4]
@@ -68,7 +68,7 @@ def parity(rows: Sequence[Row], summary: Row) -> Figure:
 
 def roc(curves: Mapping[str, np.ndarray], model: str) -> Figure:
     """By its label, each curve's false and true positive rates (points, 2)."""
-    figure, axes = style.panel(f"Outliers found by {model}", "False positive rate", "True positive rate")
+    figure, axes = style.panel(f"Outliers found by “{model}”", "False positive rate", "True positive rate")
     for label, points in curves.items():
         axes.plot(*points.T, label=label, clip_on=False)
     axes.plot((0, 1), (0, 1), "--", color=GREY, linewidth=0.8, label="chance")

@@ -25,7 +25,7 @@ def model_sections(tables: Tables, asked_for: bool) -> Iterator[Section]:
         name, record = model["name"], json.loads(model["training"] or "null")
         if not (record or name in errors or asked_for):
             continue
-        section = Section("models", f"The model {name}")
+        section = Section("models", f"The model “{name}”")
         section.facts = {"Kind": _PURPOSES.get(model["kind"], model["kind"]), "Hash": model["key"][:12]}
         try:
             if record:

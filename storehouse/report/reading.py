@@ -11,11 +11,9 @@ from storehouse.store.structures import load_rows
 
 Tables = dict[str, list[Row]]
 
-_IMPROVEMENTS = """
-SELECT evolution_id, energy, CAST(sum(force_calls) OVER earlier AS BIGINT) AS calls
-FROM raw.individuals
-WINDOW earlier AS (PARTITION BY evolution_id ORDER BY number)
-QUALIFY minimum_id IS NOT NULL AND energy <= min(energy) FILTER (minimum_id IS NOT NULL) OVER earlier"""
+_FINDS = """
+SELECT evolution_id, energy, CAST(sum(force_calls) OVER (PARTITION BY evolution_id ORDER BY number) AS BIGINT) AS calls
+FROM raw.individuals QUALIFY outcome = 'new'"""
 _CONNECTIVITY = """
 SELECT evolution_id, generation, connected_atoms, outcome, count(*) AS count FROM raw.individuals GROUP BY ALL"""
 _MINIMA = """
@@ -41,7 +39,7 @@ _QUERIES = {
     },
     "clusters": {
         "evolutions": ("FROM evolution_summary", "evolution_id"),
-        "improvements": (_IMPROVEMENTS, "evolution_id, calls"),
+        "finds": (_FINDS, "evolution_id, calls"),
         "connectivity": (_CONNECTIVITY, "evolution_id, generation"),
         "minima": (_MINIMA, "system, model, rank"),
         "fates": ("FROM minimum_fates", "minimum_id"),

@@ -28,7 +28,7 @@ def step_name(step: str) -> str:
 def volcano(rows: Sequence[Row], model: str) -> Figure:
     figure = Figure((WIDE, 4.3))
     axes, side = figure.subplots(1, 2, width_ratios=(5, 3))
-    axes.set(title=f"Oxygen reduction under {model}", ylabel="Limiting potential (V)")
+    axes.set(title=f"Oxygen reduction under “{model}”", ylabel="Limiting potential (V)")
     axes.set_xlabel("OH binding against Pt(111) (eV); stronger to the left")
     x, y = (np.array([row[name] for row in rows]) for name in ("d_oh", "limiting_potential"))
     span = np.array([min(x.min(), -0.3) - 0.1, (RIGHT_LEG - PLATINUM) / 2, max(x.max(), 0.4) + 0.1])
@@ -71,7 +71,7 @@ def _ranking(axes: Axes, rows: Sequence[Row], value: str, colours: Sequence[str]
 
 
 def hydrogen_ranking(rows: Sequence[Row], model: str) -> Figure:
-    figure, axes = style.panel(f"Hydrogen evolution under {model}", "Free energy of H (eV); zero is best", "")
+    figure, axes = style.panel(f"Hydrogen evolution under “{model}”", "Free energy of H (eV); zero is best", "")
     _ranking(axes, rows[:LEADERS], "free_energy", [BLUE] * len(rows[:LEADERS]))
     axes.axvline(0, color=INK, linewidth=0.8, linestyle="--", zorder=1)
     return figure
@@ -79,7 +79,7 @@ def hydrogen_ranking(rows: Sequence[Row], model: str) -> Figure:
 
 def scaling(rows: Sequence[Row], lines: Sequence[Row], model: str) -> Figure:
     """`rows` pair each slab's `e_oh` and `e_o`; `lines` are of the view `oh_scaling`."""
-    figure, axes = style.panel(f"O against OH under {model}", "OH adsorption energy (eV)", "O adsorption energy (eV)")
+    figure, axes = style.panel(f"O against OH under “{model}”", "OH adsorption energy (eV)", "O adsorption energy (eV)")
     by_facet = grouped(rows, "facet")
     for index, line in enumerate(lines):
         colour, own = PALETTE[index % len(PALETTE)], by_facet[line["facet"]]

@@ -40,7 +40,7 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
         name, rows = model["name"], best.get(model["name"], [])
         if not rows and name not in missing:
             continue
-        section = Section("screens", f"Surfaces under {name}")
+        section = Section("screens", f"Surfaces under the model “{name}”")
         by_adsorbate = grouped(_labelled(rows), "adsorbate")
         lowest = {(row["slab_id"], row["adsorbate"]): row for row in rows}
         if name in orr:
@@ -48,7 +48,9 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
         if name in lines:
             section.charts.insert(name in orr, _scaling(by_adsorbate["O"], lowest, lines[name]))
             if name not in orr:
-                section.cautions.append(f"There is no volcano, because {name} has no O and OH on Pt(111) to refer to.")
+                section.cautions.append(
+                    f"There is no volcano, because “{name}” has no O and OH on Pt(111) to refer to."
+                )
         if name in her:
             _hydrogen_evolution(section, _labelled(her[name]), lowest)
         ranked = {(row["slab_id"], adsorbate) for row in orr.get(name, []) for adsorbate in ("O", "OH")}
@@ -62,7 +64,7 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
             )
         section.findings = section.findings or ["Nothing is ranked, because every structure is flagged."]
         if model["kind"] == "sites":
-            section.cautions.append(f"{name} predicts energies from the alloy and the site, not from a geometry.")
+            section.cautions.append(f"“{name}” predicts energies from the alloy and the site, not from a geometry.")
         elif any(row["stage"] == "generated" for row in rows):
             section.cautions.append("Energies of generated structures are single points, and lie above relaxed ones.")
         section.cautions.append("Stability and surface segregation were not assessed.")
@@ -198,5 +200,5 @@ def _heat_maps(rows: list[Row], scale: Scale, subject: str) -> Iterator[Chart]:
         model, heading = own[0]["model"], f"{subject} on ({facet})"
         caption = "Pure metals lie on the diagonal, and an alloy with several slabs shows its first in the table."
         caption += " A dot or star marks an extrapolation." * any(row["extrapolated"] for row in cells.values())
-        draw = partial(figures.heat_map, cells, scale, f"{heading} under {model}")
+        draw = partial(figures.heat_map, cells, scale, f"{heading} under “{model}”")
         yield Chart(f"pairs {subject} {facet} {model}", f"{heading}, by element pair", caption, draw)

@@ -10,7 +10,7 @@ from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.transforms import Bbox
+from matplotlib.transforms import Bbox, ScaledTranslation
 
 from storehouse.report.parts import Chart
 
@@ -102,13 +102,16 @@ def name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
     taken = [Bbox([at - 3, at + 3]) for at in (axes.transData.transform((x, y)) for x, y, _ in points)]
     taken += [legend.get_window_extent()] if legend else []
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "edgecolor": "none", "alpha": 0.75}
+    leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
     for x, y, name in points:
         for right, up in ((1, 1), (-1, 1), (1, -1), (-1, -1)):
             place: dict[str, Any] = {"ha": "left" if right > 0 else "right", "va": "bottom" if up > 0 else "top"}
-            text = axes.annotate(name, (x, y), (4 * right, 3 * up), textcoords="offset points", size=8, **place)
+            offset = ScaledTranslation(7 * right / 72, 6 * up / 72, figure.dpi_scale_trans)
+            text = axes.text(x, y, name, transform=axes.transData + offset, size=8, in_layout=False, **place)
             box = text.get_window_extent()
             if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
-                text.set(bbox=backing, in_layout=False)
+                axes.annotate("", (x, y), (7 * right, 6 * up), textcoords="offset points", arrowprops=leader)
+                text.set_bbox(backing)
                 taken.append(box.padded(1))
                 break
             text.remove()
