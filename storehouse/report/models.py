@@ -62,10 +62,10 @@ def _training(section: Section, model: Row, record: Row) -> None:
         section.charts.append(_by_adsorbate(name, record, "dmae", "pairs", "DMAE (Å)"))
     elif score:
         section.findings.append(
-            f"On {counted(score['alloys'], 'held-out alloy')}, its lowest energies have an MAE of {score['mae']:.3f} "
+            f"On {counted(score['alloys'], 'held-out alloy')}, its energies have an MAE of {score['mae']:.3f} "
             f"eV, and its 90% interval holds {score['within_interval']:.0%} of them."
         )
-        section.charts.append(_by_adsorbate(name, record, "mae", "count", "MAE of the lowest energy (eV)"))
+        section.charts.append(_by_adsorbate(name, record, "mae", "count", "MAE (eV)"))
 
 
 def _by_adsorbate(name: str, record: Row, error: str, count: str, measure: str) -> Chart:

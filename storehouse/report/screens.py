@@ -25,7 +25,7 @@ _ORR = [
     Column("d_o", "ΔO (eV)", 2, "O binding against Pt(111); negative is stronger"),
     Column("dft_d_o", "ΔO by DFT (eV)", 2, "Published, against the same method's Pt(111)"),
 ]
-_DFT = [Column("dft_energy", "By DFT (eV)", 2, "The lowest published adsorption energy"), Column("dft_method", "DFT")]
+_DFT = Column("dft_energy", "By DFT (eV)", 2, "The lowest published adsorption energy")
 _BINDING = [Column("site", "Site"), Column("energy", "Adsorption energy (eV)", 2)]
 _FLAGS = (
     " An extrapolated energy is of an adsorbate that the model never saw with one of these elements. Where sites "
@@ -64,7 +64,9 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
             )
         section.findings = section.findings or ["Nothing is ranked, because every structure is flagged."]
         if model["kind"] == "sites":
-            section.cautions.append(f"“{name}” predicts energies from the alloy and the site, not from a geometry.")
+            section.cautions.append(
+                f"“{name}” predicts from the alloy and the site, not from a geometry. It imitates {model['method']}."
+            )
         elif any(row["stage"] == "generated" for row in rows):
             section.cautions.append("Energies of generated structures are single points, and lie above relaxed ones.")
         section.cautions.append("Stability and surface segregation were not assessed.")
@@ -94,6 +96,13 @@ def _labelled(rows: list[Row]) -> list[Row]:
 def _listing(title: str, caption: str, columns: Sequence[Column], rows: list[Row]) -> Listing:
     for rank, row in enumerate(rows, start=1):
         row["rank"] = rank
+    methods = sorted({row["dft_method"] for row in rows} - {None})
+    if methods == [rows[0]["model"]]:  # nothing to compare
+        columns = [column for column in columns if not column.key.startswith("dft_")]
+    elif len(methods) == 1:
+        caption += f" DFT is {methods[0]}."
+    else:
+        columns = [*columns, Column("dft_method", "DFT method")]
     caption += _FLAGS * any(row["extrapolated"] or row["sites_flagged"] for row in rows)
     return Listing(title, caption, [_RANK, *_SLAB, *columns, *_ORIGIN], rows, MOST_ROWS)
 
@@ -170,7 +179,7 @@ def _hydrogen_evolution(section: Section, rows: list[Row], lowest: dict[tuple[in
         Chart(f"hydrogen {model}", "Hydrogen evolution", caption, partial(figures.hydrogen_ranking, rows, model))
     )
     section.charts += _heat_maps(rows, Scale("free_energy", "Free energy of H (eV)", "RdBu", reach=0.6), "HER")
-    columns = [Column("free_energy", "Free energy of H (eV)", 2), _SPREAD, *_BINDING, *_DFT]
+    columns = [Column("free_energy", "Free energy of H (eV)", 2), _SPREAD, *_BINDING, _DFT]
     caption = "The free energy adds zero-point energy and entropy to each slab's lowest adsorption energy."
     section.listings.append(_listing("Candidates for hydrogen evolution", caption, columns, rows))
 
@@ -186,7 +195,7 @@ def _binding(section: Section, rows: list[Row]) -> None:
         )
     section.charts += _heat_maps(rows, Scale("energy", f"{adsorbate} adsorption energy (eV)", "cividis"), adsorbate)
     caption = "Each slab's lowest unflagged energy, against H₂, H₂O, CH₄, N₂ and H₂S."
-    section.listings.append(_listing(f"Binding of {adsorbate}", caption, [*_BINDING, _SPREAD, *_DFT], rows))
+    section.listings.append(_listing(f"Binding of {adsorbate}", caption, [*_BINDING, _SPREAD, _DFT], rows))
 
 
 def _heat_maps(rows: list[Row], scale: Scale, subject: str) -> Iterator[Chart]:

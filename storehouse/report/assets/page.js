@@ -67,22 +67,30 @@ function slabAtoms(view, elements) {
   const [a, b] = view.cell.filter((_, axis) => axis !== view.across);
   const normal = unit(cross(a, b));
   const period = Math.abs(dot(view.cell[view.across], normal));
-  let heights = view.positions.map((position) => dot(position, normal));
+  let positions = view.positions;
+  let heights = positions.map((position) => dot(position, normal));
   if (period) {
     const levels = heights.map((height) => ((height % period) + period) % period).sort((x, y) => x - y);
     const gaps = levels.map((level, i) => level - (i ? levels[i - 1] : levels.at(-1) - period));
     const bottom = levels[gaps.indexOf(Math.max(...gaps))] - 0.01;
-    heights = heights.map((height) => (((height - bottom) % period) + period) % period);
+    const across = scaled(view.cell[view.across], Math.sign(dot(view.cell[view.across], normal)));
+    const turns = heights.map((height) => Math.floor((height - bottom) / period));
+    positions = positions.map((position, atom) => position.map((x, k) => x - turns[atom] * across[k]));
+    heights = positions.map((position) => dot(position, normal));
   }
   const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
   const light = heights.filter((_, i) => elements[view.numbers[i]].radius < 1.1);
   const up = mean(light) < mean(heights) ? -1 : 1;
   const [east, north] = [unit(a), scaled(cross(normal, unit(a)), up)];
   const copies = (vector) => (Math.hypot(...vector) < 9 ? [0, 1] : [0]);
+  // Each atom goes to its image nearest the outermost one, which keeps the adsorbate whole and off the edge.
+  const centre = positions[heights.indexOf(up * Math.max(...scaled(heights, up)))];
+  const duals = [cross(b, normal), cross(normal, a)].map((dual) => scaled(dual, 1 / dot(cross(a, b), normal)));
   return copies(a).flatMap((i) =>
     copies(b).flatMap((j) =>
-      view.positions.map((position, atom) => {
-        const moved = position.map((x, k) => x + i * a[k] + j * b[k]);
+      positions.map((position, atom) => {
+        const [m, n] = duals.map((dual) => Math.round(dot(position, dual) - dot(centre, dual) + 0.05));
+        const moved = position.map((x, k) => x + (i - m) * a[k] + (j - n) * b[k]);
         return { number: view.numbers[atom], x: dot(moved, east), y: dot(moved, north), z: up * heights[atom] };
       }),
     ),
@@ -132,7 +140,7 @@ async function draw(view, elements) {
   }
   scene.resize();
   scene.zoomTo();
-  scene.zoom(view.cell ? 1.2 : 1);
+  scene.zoom(1.1);
   scene.render();
   Object.assign(byId("stage").dataset, { kind: view.cell ? "slab" : "cluster", structure: view.id });
 }
