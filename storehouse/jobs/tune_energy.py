@@ -156,7 +156,7 @@ class Tuning:
             "is_new_method": self.identity["is_new_method"],
             "elements": {name: sorted(met) for name, met in correction.settings["met"].items()},
             "lacks_platinum": self._lacks_platinum(correction),
-            "outliers": sorted(correction.settings["slack"]),
+            "outliers": correction.outliers,
             "left_out": self.left_out,
             "split": {"folds": len(self.folds(share)), "by": "alloy"},
             "validation": score and score | {"alloys": len({alloy for alloy, _ in validated})},

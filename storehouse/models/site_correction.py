@@ -1,7 +1,7 @@
 """What a few energies add to a site-energy model, whose networks stay as they are.
 
 The difference from the model's own energies is a Gaussian process. One part is a trend that carries over to other
-alloys. The other belongs to one adsorbate on one alloy, a cell, and is at least as large as the model's own error.
+alloys. The other belongs to one adsorbate on one alloy, a cell, and includes the model's own error.
 """
 
 from collections import Counter
@@ -32,7 +32,7 @@ _USUAL = {
 _USUAL_SCATTER = 0.05  # eV between two methods, beyond any trend
 _PRIOR_COUNT = 3  # how many measured terms a usual size is worth
 _NOISE = 0.02  # eV between two runs of one method
-_GROSS = 2.5  # standard deviations, beyond which a cell says less about the others
+_GROSS = 2.0  # standard deviations, beyond which a cell says less about the others
 _ROUNDS = 20
 _properties = cache(element_features)
 
@@ -50,7 +50,7 @@ class Correction:
         for index, (adsorbate, met) in enumerate(sorted(settings["met"].items())):
             column, cell = base.adsorbates.index(adsorbate), _cell(settings, places, base, adsorbate)
             slack = settings["slack"].get(f"{adsorbate} on {alloy}", 1.0)
-            local = slack * (cell.error + settings["scatter"] ** 2 * cell.likeness)
+            local = slack * (settings["carried"][index] * cell.error + settings["scatter"] ** 2 * cell.likeness)
             gain = local @ _precision(local, cell.known)
             trend, unsettled = cell.terms @ self.mean[index], cell.terms - gain @ cell.terms
             energies[:, column] += trend + gain @ (cell.differences - trend)
@@ -63,6 +63,12 @@ class Correction:
         kept = self.adsorbates(base.adsorbates)
         columns = [base.adsorbates.index(name) for name in kept]
         return Estimate(kept, energies[:, columns], sigmas[:, columns], extrapolated[columns])
+
+    @property
+    def outliers(self) -> list[str]:
+        """The cells that lie over three standard deviations from the trend, the farthest first."""
+        slack = self.settings["slack"]
+        return sorted((cell for cell in slack if slack[cell] * _GROSS**2 > 3**2), key=slack.get, reverse=True)
 
     def adsorbates(self, inherited: list[str]) -> list[str]:
         return sorted(self.settings["met"]) if self.settings["is_new_method"] else inherited
@@ -136,7 +142,7 @@ def fit_correction(
     """`identity` gives the `methods`, whether that `is_new_method`, and the base model's `elements`."""
     listed = [(places, base, name) for places, base in bases for name in sorted(energies.get(places[0].alloy, ()))]
     adsorbates = sorted({name for _, _, name in listed})
-    settings = identity | {"energies": energies, "met": {}, "centres": {}}
+    settings: dict[str, Any] = identity | {"energies": energies, "met": {}, "centres": {}}
     for name in adsorbates:
         own = [(places, base) for places, base, other in listed if other == name]
         settings["met"][name] = Counter(symbol for places, _ in own for symbol in places[0].elements)
@@ -145,30 +151,35 @@ def fit_correction(
     cells = _stacked([_cell(settings, *each) for each in listed])
     owners = np.array([adsorbates.index(name) for _, _, name in listed])
     widths = {name: values.shape[1] for name, values in _terms(settings, *listed[0]).items()}
-    mean, covariance, scatter, slack = _solve(cells, owners, widths, _USUAL_SCATTER * settings["is_new_method"])
+    fit = _solve(cells, owners, widths, _USUAL_SCATTER * settings["is_new_method"])
     names = [f"{name} on {places[0].alloy}" for places, _, name in listed]
-    loose = {name: float(each) for name, each in zip(names, slack, strict=True) if each > 1}
-    return Correction(settings | {"scatter": scatter, "slack": loose}, mean, covariance)
+    settings["slack"] = {name: float(each) for name, each in zip(names, fit.slack, strict=True) if each > 1}
+    return Correction(settings | {"scatter": fit.scatter, "carried": fit.carried.tolist()}, fit.mean, fit.covariance)
 
 
-def _solve(
-    cells: _Cell, owners: np.ndarray, widths: dict[str, int], usual_scatter: float
-) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
-    """The trend's posterior, with the sizes of its terms and of the scatter found by MacKay's evidence updates.
+class _Fit(NamedTuple):
+    mean: np.ndarray
+    covariance: np.ndarray
+    scatter: float  # eV
+    carried: np.ndarray  # (adsorbates,) how much of the base model's variance reaches the new method
+    slack: np.ndarray  # (cells,) by which a cell's variance is widened, so that one bad run cannot bend the trend
 
-    Also returns the factor by which each cell's variance was widened, so that one bad run cannot bend the trend.
-    """
+
+def _solve(cells: _Cell, owners: np.ndarray, widths: dict[str, int], usual_scatter: float) -> _Fit:
+    """The trend's posterior, with the sizes of its terms and of the scatter found by MacKay's evidence updates."""
     count, width = owners.max() + 1, sum(widths.values())
     # The weights are a shared block and then one block per adsorbate, whose trend is the sum of two.
     kinds = np.repeat(np.arange(len(widths)), list(widths.values()))
     groups = np.concatenate([2 * kinds, np.tile(2 * kinds + 1, count)])
     blocks = [np.r_[:width, (index + 1) * width : (index + 2) * width] for index in range(count)]
     usual = np.array([_USUAL[name] for name in widths]).ravel() ** 2
-    # Starting wide finds a method that is far from the model's. From a narrow start it passes for scatter.
-    variances, scatter, slack = 25 * usual, 4 * usual_scatter**2, np.ones(len(owners))
+    # From a narrow slope, a method far from the model's passes for scatter. Other terms, if wide, absorb bad runs.
+    variances = usual * np.repeat([25 if name in ("slope", "gap") else 1 for name in widths], 2)
+    scatter, slack = 4 * usual_scatter**2, np.ones(len(owners))
+    carried = np.ones(count)
 
     for remaining in reversed(range(_ROUNDS)):
-        local = cells.error + scatter * cells.likeness
+        local = carried[owners, None, None] * cells.error + scatter * cells.likeness
         precision = _precision(slack[:, None, None] * local, cells.known)
         weighted = precision @ cells.terms
         curvature, pull = np.diag(1 / variances[groups]), np.zeros(len(groups))
@@ -195,4 +206,7 @@ def _solve(
         scatter = (squares + _PRIOR_COUNT * usual_scatter**2) / ((likeness * free).sum() + _PRIOR_COUNT)
         surprise = np.einsum("cs,csr,cr->c", misses, _precision(local, cells.known), misses) / cells.known.sum(axis=1)
         slack = np.maximum(1, surprise / _GROSS**2)
-    return mean, covariance, float(np.sqrt(scatter)), slack
+        if "slope" in widths:  # the base model's errors are scaled along with its energies
+            slope = np.flatnonzero(kinds == list(widths).index("slope"))[0]
+            carried = (1 + mean[:, slope]) ** 2 + covariance[:, slope, slope]
+    return _Fit(mean, covariance, float(np.sqrt(scatter)), carried, slack)

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from storehouse import InputError
+from storehouse.models import site_ensemble
 from storehouse.surfaces.bulks import alloys_of
 from storehouse.surfaces.shells import site_shells
 from tests.helpers import rows, scalar, table_sizes
@@ -35,6 +36,33 @@ def test_a_model_learns_a_table_and_scores_with_it(store):
     assert "not trained on Ir" in str(store.score("mine"))
     assert rows(store, "SELECT alloy, extrapolated FROM best_sites") == [("Au", False), ("Ni", True)]
     assert scalar(store, "SELECT energy FROM best_sites WHERE alloy = 'Au'") == pytest.approx(1.0, abs=0.1)
+
+
+def test_training_resumes_and_remembers_what_it_learned(store, monkeypatch):
+    lines = [f"{alloy.name},O,{made_up_energy(alloy, 'top|A')},top-tilt|A\n" for alloy in alloys_of(list(BINDING)[:5])]
+    Path("table.csv").write_text(HEADER + "".join(lines))
+    store.ingest_energies("table.csv", method="made up")
+    fit_network, calls = site_ensemble.fit_network, []
+
+    def fit_until_interrupted(observations, *arguments):
+        assert (observations.named >= 0).all()  # a tilted adsorbate still names its site
+        calls.append(None)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return fit_network(observations, *arguments)
+
+    monkeypatch.setattr(site_ensemble, "fit_network", fit_until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        store.train_energy("resumed", epochs=2)
+    store.train_energy("resumed", epochs=2)
+    assert len(calls) == 8 + 1
+    assert table_sizes(store.location)["checkpoints"] == 0
+    assert store.train_energy("unbroken", epochs=2).same_as == "resumed"
+
+    held_out = store.train_energy("resumed", epochs=2).training["validation"]["alloys"]
+    record = store.train_energy(parent="resumed").training
+    assert record["left_out"] == {"resumed has learned it already": len(lines) - held_out}
+    assert record["parent"]["validation"]["count"] == held_out
 
 
 def test_methods_are_never_mixed_and_a_few_alloys_are_refused(store):
