@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.common import Result, timed_command
 from benchmarks.generation import chgnet_peer
+from benchmarks.reporting import measure_report
 from storehouse import Store
 from storehouse.jobs.surfaces import SurfaceRequest, build_surfaces
 from storehouse.models.files import shipped
@@ -61,6 +62,7 @@ def run(scratch: Path) -> Iterator[Result]:
         relaxations < 100,
     )
     yield Result("Its peak memory", f"{peak:.0f} MB", "< 2,000", peak < 2000)
+    yield from measure_report(scratch / "all.db")
 
     seconds, _ = timed_command("enumerate", "--elements", listed, "--adsorbates", "O", "--db", scratch / "slabs.db")
     own, peer = seconds / slabs, pymatgen_seconds_per_slab(elements)
