@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from storehouse.cli.care import backup, check, merge, remove
 from storehouse.cli.clusters import clusters, evolve, rerank
 from storehouse.cli.demo import demo
 from storehouse.cli.export import export
@@ -63,6 +64,10 @@ for command in (
     status,
     models,
     why,
+    backup,
+    check,
+    merge,
+    remove,
     report,
     demo,
 ):

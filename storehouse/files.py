@@ -1,11 +1,18 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and find the cache."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 from storehouse.errors import InputError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("STOREHOUSE_CACHE") or platformdirs.user_cache_path("storehouse"))
 
 
 def refuse_to_overwrite(path: Path) -> None:

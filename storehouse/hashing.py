@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -13,3 +14,13 @@ def content_key(*parts: Any) -> str:
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)
     return digest.hexdigest()[:32]
+
+
+def content_keys(*columns: Sequence[bytes]) -> list[str]:
+    """The `content_key` of each row of parts, without its loop over them."""
+    pieces: list[Sequence[bytes]] = []
+    for column in columns:
+        sizes = list(map(len, column))
+        prefixes = {size: size.to_bytes(8, "little") for size in set(sizes)}
+        pieces += [list(map(prefixes.__getitem__, sizes)), column]
+    return [digest.hexdigest()[:32] for digest in map(hashlib.sha256, map(b"".join, zip(*pieces, strict=True)))]

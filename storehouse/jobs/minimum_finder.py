@@ -104,6 +104,11 @@ class MinimumFinder:
         self._last_id = max([self._last_id, *ids])
         return places
 
+    def minimum_of(self, connection: Connection, find: Find) -> str | None:
+        """The key of the minimum that it would join or begin. Nothing is stored."""
+        self._catch_up(connection)
+        return self._place(find, keep_repeats=True).minimum_key
+
     def _catch_up(self, connection: Connection) -> None:
         for row in minima.members_after(connection, self.system.name, self._last_id):
             cluster = isolated(decode_structure(row))

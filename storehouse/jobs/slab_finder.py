@@ -24,15 +24,11 @@ class _KnownSlab:
 def find_or_add_slabs(connection: Connection, job: Job, wanted: Sequence[tuple[Sheet, SlabFacts]]) -> list[int]:
     """The id of each slab. Its facts hold what the caller knows; the rest is read off the geometry."""
     formulas = [sheet.as_structure().formula for sheet, _ in wanted]
-    known = defaultdict(list)
-    for row in slabs.slabs_with_formulas(connection, set(formulas)):
-        known[row.formula].append(_KnownSlab(Sheet(*slabs.slab_arrays(row)), row.area, row.id))
-
+    known = _known_slabs(connection, formulas)
     found, new, told = [], {}, []
     for (sheet, facts), formula in zip(wanted, formulas, strict=True):
         area = sheet.area
-        alike = (other for other in known[formula] if abs(other.area - area) < 0.01 * area)
-        slab = next((other for other in alike if is_same_slab(sheet, other.sheet)), None)
+        slab = _twin(sheet, area, known[formula])
         if slab is None:
             known[formula].append(slab := _KnownSlab(sheet, area))
             new[slab] = (sheet.as_structure(), area, facts if facts.prototype else _read_off(sheet, facts))
@@ -46,6 +42,26 @@ def find_or_add_slabs(connection: Connection, job: Job, wanted: Sequence[tuple[S
     for slab, facts in dict.fromkeys(told):
         slabs.fill_in(connection, slab.id, facts)
     return [slab.id for slab in found]
+
+
+def stored_twins(connection: Connection, sheets: Sequence[Sheet]) -> list[int | None]:
+    """The id of each slab, if it is stored."""
+    formulas = [sheet.as_structure().formula for sheet in sheets]
+    known = _known_slabs(connection, formulas)
+    twins = (_twin(sheet, sheet.area, known[formula]) for sheet, formula in zip(sheets, formulas, strict=True))
+    return [twin.id if twin else None for twin in twins]
+
+
+def _known_slabs(connection: Connection, formulas: Sequence[str]) -> dict[str, list[_KnownSlab]]:
+    known = defaultdict(list)
+    for row in slabs.slabs_with_formulas(connection, set(formulas)):
+        known[row.formula].append(_KnownSlab(Sheet(*slabs.slab_arrays(row)), row.area, row.id))
+    return known
+
+
+def _twin(sheet: Sheet, area: float, known: Sequence[_KnownSlab]) -> _KnownSlab | None:
+    alike = (other for other in known if abs(other.area - area) < 0.01 * area)
+    return next((other for other in alike if is_same_slab(sheet, other.sheet)), None)
 
 
 def _read_off(sheet: Sheet, facts: SlabFacts) -> SlabFacts:

@@ -10,10 +10,8 @@ import zlib
 from http.client import HTTPException
 from pathlib import Path
 
-import platformdirs
-
 from storehouse.errors import InputError
-from storehouse.files import replacing
+from storehouse.files import cache_folder, replacing
 from storehouse.hashing import content_key
 from storehouse.progress import progress_bar
 from storehouse.sources.packing import LARGEST_UNPACKED
@@ -26,10 +24,6 @@ _BLOCK = 2**18
 
 class NoBulkCopy(InputError):
     """CatBench has not copied this publication."""
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("STOREHOUSE_CACHE") or platformdirs.user_cache_path("storehouse"))
 
 
 def bulk_copy_url(publication: str, base_url: str | None) -> str:

@@ -1,5 +1,6 @@
-"""Run one SELECT in a sealed DuckDB, over Arrow copies of the tables that it needs."""
+"""Run one SELECT in a sealed DuckDB, over copies of the tables that it needs."""
 
+import glob
 import re
 from functools import cache
 from importlib.resources import files
@@ -7,33 +8,19 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
-from sqlalchemy import (
-    Boolean,
-    Column,
-    Connection,
-    DateTime,
-    Double,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
-    select,
-    type_coerce,
-)
 
 from storehouse.errors import QueryError
-from storehouse.store import tables
-from storehouse.store.columns import Json
+from storehouse.store import columnar, tables
 from storehouse.store.database import Database
 
 _SEALED: dict[str, str | bool | int | float | list[str]] = {
-    "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "temp_directory": "",
 }
-_ARROW_TYPES = {Integer: pa.int64(), Double: pa.float64(), Boolean: pa.bool_(), DateTime: pa.timestamp("us")}
+# Words of a query that lists what there is.
+_CATALOGUE = re.compile(r"show|information_schema|sqlite_\w+|duckdb_\w+|pragma_\w+|pg_\w+")
 
 
 @cache
@@ -50,16 +37,32 @@ def run_query(database: Database, sql: str, values: dict[str, Any] | None = None
         if name not in views() and name not in tables.metadata.tables:
             raise QueryError(f"There is no view {name!r}. The views are: {', '.join(sorted(views()))}.")
         sql = f"SELECT * FROM {name}"
-    with duckdb.connect(config=_SEALED) as duck:
+    folder = str(columnar.folder_of(database))
+    try:
         try:
-            statements = duck.extract_statements(sql)
-            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                raise QueryError("A query is a single SELECT, and a PIVOT must list its values with IN.")
-            _load(duck, database, sql)
-            duck.execute("SET search_path = 'main,raw'; SET lock_configuration = true")
-            return duck.sql(sql, params=values).to_arrow_table()
+            return _run(database, sql, values, folder)
         except duckdb.Error as error:
-            raise QueryError(str(error)) from error
+            if folder not in str(error) and not re.search("TProtocolException|[Ss]nappy", str(error)):
+                raise
+        columnar.forget(database)  # a cached file is damaged or gone
+        return _run(database, sql, values, folder)
+    except duckdb.Error as error:
+        raise QueryError(str(error)) from error
+
+
+def _run(database: Database, sql: str, values: dict[str, Any] | None, folder: str) -> pa.Table:
+    with duckdb.connect(config=_SEALED) as duck:
+        duck.execute(f"SET allowed_directories = [{_quoted(folder)}]; SET enable_external_access = false")
+        statements = duck.extract_statements(sql)
+        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            raise QueryError("A query is a single SELECT, and a PIVOT must list its values with IN.")
+        _load(duck, database, sql)
+        duck.execute("SET search_path = 'main,raw'; SET lock_configuration = true")
+        return duck.sql(sql, params=values).to_arrow_table()
+
+
+def _quoted(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
 
 
 def matching_ids(database: Database, condition: str) -> set[int]:
@@ -69,20 +72,31 @@ def matching_ids(database: Database, condition: str) -> set[int]:
 
 
 def _load(duck: duckdb.DuckDBPyConnection, database: Database, sql: str) -> None:
-    """Define every table and view, so that all can be listed, but fill only those that `sql` may reach."""
-    words = set(re.findall(r"\w+", sql.lower()))
-    needed = {name for name in words if name in tables.metadata.tables and (name not in views() or "raw" in words)}
-    for view in _in_dependency_order(words & views().keys()):
+    """Define and fill only the tables and views that `sql` may reach."""
+    words, every = set(re.findall(r"\w+", sql.lower())), tables.metadata.tables
+    needed = {name for name in words if name in every and (name not in views() or "raw" in words)}
+    defined = _in_dependency_order(words & views().keys())
+    for view in defined:
         needed.update(re.findall(r"\braw\.(\w+)", views()[view]))
     if words & {"query", "query_table"}:  # these take a table's name from an expression
-        needed = set(tables.metadata.tables)
+        needed = set(every)
+    lists_all = not needed or len(needed) == len(every) or any(map(_CATALOGUE.fullmatch, words))
 
     duck.execute("CREATE SCHEMA raw")
-    with database.reading() as connection:
-        for name, table in tables.metadata.tables.items():
-            duck.register(f"_{name}", _read(connection, table, name in needed))
-            duck.execute(f"CREATE VIEW raw.{name} AS FROM _{name}")
-    for view in _in_dependency_order(set(views())):
+    copies = columnar.copy_tables(database, [every[name] for name in needed])
+    for name in every if lists_all else needed:
+        copy = copies.get(every[name], [])
+        if isinstance(copy, pa.Table):
+            duck.register(f"_{name}", copy)
+            rows = f"FROM _{name}"
+        elif copy:
+            listed = ", ".join(_quoted(glob.escape(str(file))) for file in copy)
+            rows = f"FROM read_parquet([{listed}], hive_partitioning = false)"
+        else:
+            columns = (f'NULL::{kind} AS "{own}"' for own, (_, kind) in columnar.column_types(every[name]).items())
+            rows = f"SELECT {', '.join(columns)} WHERE false"
+        duck.execute(f"CREATE VIEW raw.{name} AS {rows}")
+    for view in _in_dependency_order(set(views())) if lists_all else defined:
         duck.execute(f"CREATE VIEW main.{view} AS {views()[view]}")
 
 
@@ -92,18 +106,3 @@ def _in_dependency_order(names: set[str]) -> list[str]:
     for name in sorted(names):
         ordered += [*_in_dependency_order(set(re.findall(r"\bmain\.(\w+)", views()[name]))), name]
     return list(dict.fromkeys(ordered))
-
-
-def _read(connection: Connection, table: Table, with_rows: bool) -> pa.Table:
-    columns = [column for column in table.columns if not isinstance(column.type, LargeBinary)]
-    schema = pa.schema([(column.name, _arrow_type(column)) for column in columns])
-    batches = []
-    if with_rows:
-        as_stored = [type_coerce(column, Text) if isinstance(column.type, Json) else column for column in columns]
-        for rows in connection.execute(select(*as_stored)).partitions(50_000):
-            batches.append(pa.record_batch(list(zip(*rows, strict=True)), schema=schema))
-    return pa.Table.from_batches(batches, schema)
-
-
-def _arrow_type(column: Column[object]) -> pa.DataType:
-    return next((arrow for kind, arrow in _ARROW_TYPES.items() if isinstance(column.type, kind)), pa.string())

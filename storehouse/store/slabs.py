@@ -66,15 +66,23 @@ def ingested_bulks(connection: Connection) -> Sequence[Any]:
     return connection.execute(statement.order_by(tables.structures.c.id)).all()
 
 
+def keys_of_slabs(connection: Connection, ids: Iterable[int]) -> dict[int, str]:
+    statement = select(_slabs.c.id, _slabs.c.key)
+    return {
+        own: key for chunk in chunked(ids) for own, key in connection.execute(statement.where(_slabs.c.id.in_(chunk)))
+    }
+
+
+def site_key(slab_key: str, label: str) -> str:
+    return content_key(as_json(slab_key), as_json(label))
+
+
 def link_sites(connection: Connection, placed: Sequence[tuple[NewStructure, Site | None]], job_id: int) -> None:
     """Find or insert each structure's site on its slab, and set its `site_id`."""
     distinct = list(dict.fromkeys((new.slab_id, site) for new, site in placed if new.slab_id and site))
-    slab_keys: dict[int, str] = {}
-    for chunk in chunked({slab_id for slab_id, _ in distinct}):
-        slab_keys.update(connection.execute(select(_slabs.c.id, _slabs.c.key).where(_slabs.c.id.in_(chunk))).all())
+    slab_keys = keys_of_slabs(connection, {slab_id for slab_id, _ in distinct})
     rows = [
-        {"key": content_key(as_json(slab_keys[slab_id]), as_json(site.label)), "slab_id": slab_id, "job_id": job_id}
-        | site._asdict()
+        {"key": site_key(slab_keys[slab_id], site.label), "slab_id": slab_id, "job_id": job_id} | site._asdict()
         for slab_id, site in distinct
     ]
     ids: dict[Any, int] = dict(zip(distinct, find_or_insert(connection, tables.sites, rows), strict=True))

@@ -9,17 +9,13 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, Integer, Table, select, text, true
 
 from storehouse.store import tables
+from storehouse.store.links import lasting_tables
 
 BLOCK_BITS = 15  # part of the format
 
 _stamps = tables.stamps
-_EVENTS = {"INSERT": ("new",), "UPDATE": ("old", "new"), "DELETE": ("old",)}
-_UPSERT = "INSERT INTO stamps (table_name, block, stamp) {} ON CONFLICT (table_name, block) DO UPDATE SET stamp = excluded.stamp"  # noqa: E501
+_UPSERT = "INSERT INTO stamps {} ON CONFLICT (table_name, block) DO UPDATE SET stamp = excluded.stamp"
 _RANDOM = "('x' || md5(gen_random_uuid()::text))::bit(64)::bigint"
-
-
-def stamped_tables() -> list[Table]:
-    return [table for table in tables.metadata.sorted_tables if table not in (_stamps, tables.claims)]
 
 
 def block_column(table: Table) -> Column[Any] | None:
@@ -49,6 +45,12 @@ def _stamp_all(connection: Connection, table: Table, rows: str) -> str:
     return _UPSERT.format(f"SELECT '{table.name}', block, {random} FROM ({blocks}) AS blocks WHERE true")
 
 
+def _events(connection: Connection) -> dict[str, tuple[str, ...]]:
+    """Each with the rows that it tells of."""
+    events = {"INSERT": ("new",), "UPDATE": ("old", "new"), "DELETE": ("old",)}
+    return events | ({} if connection.dialect.name == "sqlite" else {"TRUNCATE": ()})
+
+
 def _trigger_name(table: Table, event: str) -> str:
     return f"stamp_{table.name}_{event.lower()}"
 
@@ -57,8 +59,8 @@ def install(connection: Connection) -> None:
     """Make the triggers afresh, and restamp every block."""
     uninstall(connection)
     connection.execute(_stamps.delete())
-    for table in stamped_tables():
-        for event, rows in _EVENTS.items():
+    for table in lasting_tables():
+        for event, rows in _events(connection).items():
             name = _trigger_name(table, event)
             start = f"CREATE TRIGGER {name} AFTER {event} ON {table.name}"
             if connection.dialect.name == "sqlite":
@@ -66,10 +68,11 @@ def install(connection: Connection) -> None:
                 connection.exec_driver_sql(f"{start} BEGIN {'; '.join(map(_UPSERT.format, values))}; END")
             else:
                 body = "; ".join(_stamp_all(connection, table, f"{row}_rows") for row in rows)
-                changed = " ".join(f"{row} TABLE AS {row}_rows" for row in rows)
+                body = body or f"DELETE FROM stamps WHERE table_name = '{table.name}'"
+                changed = "REFERENCING " * bool(rows) + " ".join(f"{row} TABLE AS {row}_rows" for row in rows)
                 connection.exec_driver_sql(
                     f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT "
-                    f"AS $$ BEGIN {body}; RETURN NULL; END $$; {start} REFERENCING {changed} EXECUTE FUNCTION {name}()"
+                    f"AS $$ BEGIN {body}; RETURN NULL; END $$; {start} {changed} EXECUTE FUNCTION {name}()"
                 )
         connection.exec_driver_sql(_stamp_all(connection, table, table.name))
 
@@ -82,7 +85,7 @@ def uninstall(connection: Connection) -> None:
 
 
 def missing_triggers(connection: Connection) -> set[str]:
-    wanted = {_trigger_name(table, event) for table in stamped_tables() for event in _EVENTS}
+    wanted = {_trigger_name(table, event) for table in lasting_tables() for event in _events(connection)}
     return wanted - _installed(connection, "pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgenabled != 'D'")
 
 

@@ -1,0 +1,135 @@
+"""Where two stores can disagree about more than ids."""
+
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import Connection, Table, delete, select, update
+
+from storehouse.errors import InputError
+from storehouse.hashing import content_key
+from storehouse.store import cluster_tables, tables
+from storehouse.store.merging import Merge, Rule
+from storehouse.store.models import model_name
+from storehouse.store.rows import Values
+from storehouse.store.slabs import keys_of_slabs, site_key
+from storehouse.store.sources import add_hub_facts
+
+
+def _jobs(merge: Merge, rows: list[Values]) -> list[Values]:
+    jobs = tables.jobs
+    stored = merge.target.execute(select(jobs).where(jobs.c.key.in_([row["key"] for row in rows])))
+    here = {job.key: job for job in stored}
+    for row in rows:
+        row["merged_by"] = None
+        if row["state"] == "running":  # it is not running on this store
+            row["state"] = "interrupted"
+        own = here.get(row["key"])
+        is_back = own and own.state == "removed" != row["state"]
+        if not own or (is_back and own.merged_by):
+            merge.arrived_jobs.append(row["id"])
+        if own and (is_back or (own.ended_at is None and row["ended_at"] and row["state"] != "removed")):
+            ending = {name: row[name] for name in ("state", "summary", "ended_at", "model_key")}
+            merge.target.execute(update(jobs).where(jobs.c.id == own.id).values(ending))
+    return rows
+
+
+def _model_names(merge: Merge, rows: list[Values]) -> list[Values]:
+    """A name never moves, so one that means another model here gets its hash added."""
+    names, models = tables.model_names, tables.models
+    taken = dict(merge.target.execute(select(names.c.name, names.c.model_id)).all())
+    for row in rows:
+        while taken.get(row["name"], row["model_id"]) != row["model_id"]:
+            key = merge.target.execute(select(models.c.key).where(models.c.id == row["model_id"])).scalar_one()
+            row["name"] += f"#{key[:8]}"
+            if row["name"] not in taken:
+                merge.notes[f"model is named {row['name']} here, since its name means another"] += 1
+    return rows
+
+
+def _method_details(merge: Merge, rows: list[Values]) -> list[Values]:
+    details = tables.method_details
+    stored = merge.target.execute(select(details, model_name(details.c.model_id).label("name")))
+    here = {(own.model_id, own.subject): own for own in stored}
+    for row in rows:
+        if (own := here.get((row["model_id"], row["subject"]))) and own.value != row["value"]:
+            raise InputError(
+                f"The method {own.name!r} has {own.value} for {own.subject} here, but {row['value']} in the other "
+                "store, so their energies must not meet. Nothing was merged. Ingest those runs under another --method."
+            )
+    return rows
+
+
+def _sites(merge: Merge, rows: list[Values]) -> list[Values]:
+    """Their slab may have been matched to one with another key."""
+    slab_keys = keys_of_slabs(merge.target, {row["slab_id"] for row in rows})
+    return [row | {"key": site_key(slab_keys[row["slab_id"]], row["label"])} for row in rows]
+
+
+def _reactions(merge: Merge, rows: list[Values]) -> list[Values]:
+    """As in an ingest, a reaction with structures takes over the hub's number from one without."""
+    reactions = tables.reactions
+    numbered = [row for row in rows if row["hub_id"] is not None and row["product_id"]]
+    whole = select(reactions.c.publication_id, reactions.c.hub_id).where(
+        reactions.c.hub_id.in_([row["hub_id"] for row in numbered]), reactions.c.product_id.is_not(None)
+    )
+    settled, facts = set(map(tuple, merge.target.execute(whole))), defaultdict(list)
+    for row in numbered:
+        if (row["publication_id"], row["hub_id"]) not in settled:
+            facts[row["publication_id"]].append(
+                {"reaction_key": row["key"], "number": row["hub_id"], "label": row["site"], "face": row["hub_facet"]}
+            )
+    for publication_id, own in facts.items():
+        add_hub_facts(merge.target, publication_id, own)
+    return rows
+
+
+def _course(connection: Connection, evolution_id: int) -> list[Any]:
+    columns = cluster_tables.individuals.c
+    statement = select(columns.operator, columns.force_calls, columns.energy)
+    return list(connection.execute(statement.where(columns.evolution_id == evolution_id).order_by(columns.number)))
+
+
+def _evolutions(merge: Merge, rows: list[Values]) -> list[Values]:
+    """Two are one if the shorter is the start of the longer. Rounding can send the same seed another way."""
+    evolutions = cluster_tables.evolutions
+    for row in rows:
+        course = _course(merge.source, row["id"])
+        alike = select(evolutions.c.id, evolutions.c.key).where(evolutions.c.task_id == row["task_id"])
+        rivals = merge.target.execute(alike.order_by(evolutions.c.key != row["key"], evolutions.c.id)).all()
+        for own in rivals:
+            pairs = list(zip(course, _course(merge.target, own.id), strict=False))
+            if all(theirs == ours for theirs, ours in pairs) and (pairs or own.key == row["key"]):
+                row["key"] = own.key
+                break
+        else:
+            while any(own.key == row["key"] for own in rivals):
+                row["key"] = content_key(row["key"], "diverged")
+    return rows
+
+
+def longer_states(merge: Merge, rows: list[Values]) -> list[Values]:
+    """An evolution goes on from wherever it got furthest."""
+    states = cluster_tables.evolution_states
+    for row in rows:
+        own = delete(states).where(states.c.evolution_id == row["evolution_id"])
+        if merge.target.execute(own.where(states.c.force_calls < row["force_calls"])).rowcount:
+            merge.notes["evolutions were extended"] += 1
+    return rows
+
+
+def first_member(connection: Connection, minimum_id: int) -> Any:
+    """The structure that a minimum began with, and its own energy."""
+    structures, energies, minima = tables.structures, tables.energies, cluster_tables.minima
+    own = (energies.c.structure_id == structures.c.id) & (energies.c.model_id == structures.c.model_id)
+    statement = select(structures, energies.c.energy).join(minima, minima.c.structure_id == structures.c.id)
+    return connection.execute(statement.outerjoin(energies, own).where(minima.c.id == minimum_id)).first()
+
+
+RULES: dict[Table, Rule] = {
+    tables.jobs: _jobs,
+    tables.model_names: _model_names,
+    tables.method_details: _method_details,
+    tables.sites: _sites,
+    tables.reactions: _reactions,
+    cluster_tables.evolutions: _evolutions,
+}
