@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -77,10 +76,12 @@ class ReportMethods(ScreeningMethods, ClusterMethods):
 
     def demo(self) -> Demo:
         """Screen four metals and their alloys, search for Au20 and re-rank it, and write a report in this folder."""
+        from storehouse.report.writing import numbered
+
         screen = self.screen(elements=DEMO_ELEMENTS)
         evolution = self.evolve(DEMO_CLUSTER, "gupta", max_force_calls=DEMO_CALLS)
         reranking = self.rerank(DEMO_CLUSTER, "emt", relax=True, top=DEMO_TOP)
-        names = (Path(f"demo-report{f'-{copy}' * (copy > 1)}.html") for copy in count(1))
+        names = (Path(f"{stem}.html") for stem in numbered("demo-report"))
         # UMAP would take longer to compile than all the rest takes to run.
         report = self.report(next(name for name in names if not name.exists()), projection="pca")
         return Demo(screen, evolution, reranking, report)

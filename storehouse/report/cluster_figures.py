@@ -17,12 +17,12 @@ from storehouse.geometry.structures import Structure
 from storehouse.report import style
 from storehouse.report.descriptors import project, typical_bond
 from storehouse.report.parts import Row, number
-from storehouse.report.style import BLUE, FAINT, GREEN, GREY, INK, NARROW, ORANGE, PALETTE, RED, WIDE
+from storehouse.report.style import BLUE, FAINT, GREEN, GREY, INK, NARROW, ORANGE, PALETTE, PURPLE, RED, WIDE
 
 BONDED = 1.25  # typical bonds
 MOST_COLUMNS = 120  # of generations
 _OUTCOME_COLOURS = {"new": BLUE, "rediscovered": FAINT, "flagged": RED}
-_FATE_COLOURS = {"survived": BLUE, "merged": ORANGE, "changed": GREEN, "single point": GREY}
+_FATE_COLOURS = {"survived": BLUE, "merged": ORANGE, "changed": GREEN, "found by both": PURPLE, "single point": GREY}
 _CIRCLE = np.column_stack([f(np.linspace(0, 2 * np.pi, 28, endpoint=False)) for f in (np.cos, np.sin)])
 
 
@@ -164,7 +164,7 @@ def rank_changes(moves: Sequence[tuple[Row, Row, str]], system: str) -> Figure:
         axes.plot((0, 1), (heights[0][old["rank"]], heights[1][new["rank"]]), color=_FATE_COLOURS[fate], linewidth=1.2)
     for fate in (fate for fate in _FATE_COLOURS if any(move[2] == fate for move in moves)):
         style.key(axes, fate, _FATE_COLOURS[fate], "-")
-    figure.legend(loc="outside lower center", ncols=4, handlelength=1.2)
+    figure.legend(loc="outside lower center", ncols=5, handlelength=1, columnspacing=0.8, handletextpad=0.4)
     axes.set(xlim=(-0.85, 1.85), ylim=(1.04, -0.13))
     axes.set_axis_off()
     return figure

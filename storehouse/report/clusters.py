@@ -64,21 +64,21 @@ class _Cluster:
             f"{first['minimum_id']} ({first['shape']}), at {number(first['energy'], 3)} {self.unit}{gap}."
         )
 
-    def _chart_names(self, figure: str, model: str) -> tuple[str, str]:
+    def _chart_names(self, figure: str, model: str, variant: str = "") -> tuple[str, str]:
         """Its file's name, and the title inside it."""
-        return f"{figure} {self.system.name} {model}", f"{self.name} under “{model}”"
+        return f"{figure} {self.system.name} {model}{variant}", f"{self.name} under “{model}”{variant}"
 
     def _search(self, evolutions: list[Row]) -> Iterator[Chart]:
         model, preset, ids = evolutions[0]["model"], evolutions[0]["preset"], {e["evolution_id"] for e in evolutions}
         variant = "" if preset == "default" else f", {preset} preset"
         finds = grouped(self.tables["finds"], "evolution_id")
         if fruitful := [row for row in evolutions if row["evolution_id"] in finds]:
-            name, title = self._chart_names("progress", model + variant)
+            name, title = self._chart_names("progress", model, variant)
             caption = "Each dot is a new minimum, and the line the lowest so far. The highest tenth may be cut off."
             draw = partial(figures.progress, fruitful, finds, title, self.unit)
             yield Chart(name, "Best energy against force calls", caption, draw)
         if counts := [row for row in self.tables["connectivity"] if row["evolution_id"] in ids]:
-            name, title = self._chart_names("connectivity", model + variant)
+            name, title = self._chart_names("connectivity", model, variant)
             caption = f"After relaxing, a whole cluster has all {len(self.system)} atoms in one piece."
             caption += f" The {len(ids)} evolutions are pooled." * (len(ids) > 1)
             draw = partial(figures.connectivity, counts, len(self.system), title)
@@ -114,7 +114,9 @@ class _Cluster:
             if fate and fate["fate"] in ("merged", "changed") and fate["ended_in"] in ranked:
                 moves.append((row, ranked[fate["ended_in"]], fate["fate"]))
             elif same := ranked.get(row["minimum_id"]):
-                moves.append((row, same, "survived" if same["relaxed"] else "single point"))
+                moves.append(
+                    (row, same, "single point" if not same["relaxed"] else "survived" if fate else "found by both")
+                )
         if not moves:
             return
         # A minimum that rises from far down is the reason to re-rank.

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from storehouse.report import style
-from storehouse.report.parts import Row, formula, grouped
+from storehouse.report.parts import Row, formula, grouped, number
 from storehouse.report.style import BLUE, FAINT, GREY, INK, ORANGE, PALETTE
 
 
@@ -46,7 +46,7 @@ def errors_by_adsorbate(
     return figure
 
 
-def parity(rows: Sequence[Row], summary: Row) -> Figure:
+def parity(rows: Sequence[Row], summary: Row, is_trained: bool) -> Figure:
     """`summary` is the row of the view `model_errors` for all of them."""
     title = f"Adsorption energies under “{summary['model']}”"
     figure, axes = style.panel(title, f"{summary['dft_method']} (eV)", "Predicted (eV)")
@@ -60,7 +60,8 @@ def parity(rows: Sequence[Row], summary: Row) -> Figure:
     limits = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
     axes.plot(limits, limits, color=INK, linewidth=0.8)
     axes.set(xlim=limits, ylim=limits)
-    text = f"MAE {summary['mae']:.3f} eV\nbias {summary['bias']:+z.3f} eV\n{summary['count']:,} energies"
+    text = f"MAE {summary['mae']:.3f} eV\nbias {number(summary['bias'], 3)} eV\n{summary['count']:,} energies"
+    text += ",\nperhaps trained on" * is_trained
     axes.text(0.04, 0.96, text, transform=axes.transAxes, va="top", linespacing=1.4)
     axes.legend(loc="lower right", ncols=2, handletextpad=0, columnspacing=0.6)
     return figure

@@ -102,4 +102,6 @@ def _parity(section: Section, summary: Row, rows: list[Row], is_trained: bool) -
     )
     caption = f"Each slab and adsorbate that has a DFT energy in the store.{seen}"
     name = f"parity {summary['model']} {summary['dft_method']}"
-    section.charts.append(Chart(name, "Parity against DFT", caption, partial(figures.parity, rows, summary)))
+    section.charts.append(
+        Chart(name, "Parity against DFT", caption, partial(figures.parity, rows, summary, is_trained))
+    )

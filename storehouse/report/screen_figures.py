@@ -34,7 +34,8 @@ def volcano(rows: Sequence[Row], model: str) -> Figure:
     span = np.array([min(x.min(), -0.3) - 0.1, (RIGHT_LEG - PLATINUM) / 2, max(x.max(), 0.4) + 0.1])
     axes.plot(span, np.minimum(PLATINUM + span, RIGHT_LEG - span), color=GREY, linewidth=1, zorder=1)
     if len(rows) <= MANY:
-        axes.errorbar(x, y, [row["uncertainty"] or 0 for row in rows], fmt="none", ecolor=FAINT, zorder=0)
+        spreads = [row["uncertainty"] or 0 for row in rows]
+        axes.errorbar(x, y, spreads, fmt="none", ecolor=FAINT, elinewidth=1, zorder=0)
     for step, limited in grouped(rows, "limiting_step").items():
         at = [[row[name] for row in limited] for name in ("d_oh", "limiting_potential")]
         style.dots(axes, *at, _STEP_COLOURS[step], [row["extrapolated"] for row in limited], len(rows), zorder=2)
@@ -125,6 +126,9 @@ def heat_map(cells: dict[Alloy, Row], scale: Scale, title: str) -> Figure:
     is_small = count <= 5
     figure = Figure((style.NARROW, 3.9) if is_small else (WIDE, 4.7))
     figure.suptitle(title, x=0.02, ha="left", size=10)
+    has_numbers = count <= 8
+    if any(row["extrapolated"] for row in cells.values()):
+        figure.supxlabel(f"{'*' if has_numbers else 'Dots:'} extrapolated", x=0.98, ha="right", size=8)
     panels = figure.subplots(1, len(kinds), squeeze=False)[0]
     for axes, kind in zip(panels, kinds, strict=True):
         grid, doubtful = np.full((count, count), np.nan), np.zeros((count, count), dtype=bool)
@@ -133,14 +137,14 @@ def heat_map(cells: dict[Alloy, Row], scale: Scale, title: str) -> Figure:
             for cell in [(a, b), (b, a)][: 1 + (kind == "L10")] if alloy.prototype in (kind, "A1") else ():
                 grid[cell], doubtful[cell] = row[scale.column], row["extrapolated"]
         mesh = axes.imshow(grid, colours, norm, interpolation="none")
-        if count <= 8:
+        if has_numbers:
             for (a, b), value in np.ndenumerate(grid):
                 if np.isfinite(value):
                     ink = "white" if np.dot(colours(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else INK
                     text = f"{value:z.2f}" + "*" * bool(doubtful[a, b])
                     axes.text(b, a, text, ha="center", va="center", color=ink, size=7 if is_small else 8)
         else:
-            axes.scatter(*np.nonzero(doubtful)[::-1], 45 / count, "white", edgecolors=INK, linewidths=0.15)
+            axes.scatter(*np.nonzero(doubtful)[::-1], 80 / count, "white", edgecolors=INK, linewidths=0.15)
         size = 9 if count <= 14 else 6
         axes.set_xticks(range(count), elements, size=size, rotation=90 * (count > 14))
         axes.set_yticks(range(count), elements, size=size)

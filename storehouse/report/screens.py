@@ -208,6 +208,5 @@ def _heat_maps(rows: list[Row], scale: Scale, subject: str) -> Iterator[Chart]:
             continue
         model, heading = own[0]["model"], f"{subject} on ({facet})"
         caption = "Pure metals lie on the diagonal, and an alloy with several slabs shows its first in the table."
-        caption += " A dot or star marks an extrapolation." * any(row["extrapolated"] for row in cells.values())
         draw = partial(figures.heat_map, cells, scale, f"{heading} under “{model}”")
         yield Chart(f"pairs {subject} {facet} {model}", f"{heading}, by element pair", caption, draw)

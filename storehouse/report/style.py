@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,7 +20,7 @@ INK, GREY, FAINT = "#1d2733", "#66727f", "#d9dee4"
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
 WIDE, NARROW = 9.6, 4.7  # inches: the page's width, and half of it
-MANY = 150  # points, beyond which marks shrink and error bars would hide them
+MANY = 60  # points, beyond which marks shrink and error bars would hide them
 LONGEST = 70  # characters in a line of a figure's text
 
 _STYLE = {
@@ -83,7 +84,7 @@ def panel(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
 
 def dots(axes: Axes, x: Any, y: Any, colour: str, hollow: Sequence[bool], crowd: int, **options: Any) -> None:
     """Smaller the larger the `crowd`."""
-    size, alpha = (26, 0.95) if crowd <= MANY else (9, 0.6)
+    size, alpha = (26, 0.95) if crowd <= MANY else (16, 0.85) if crowd <= 8 * MANY else (8, 0.6)
     faces = ["white" if each else colour for each in hollow]
     axes.scatter(x, y, size, facecolors=faces, edgecolors=colour, linewidths=size / 45 + 0.4, alpha=alpha, **options)
 
@@ -101,17 +102,21 @@ def name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
     frame, legend = axes.get_window_extent(), axes.get_legend()
     taken = [Bbox([at - 3, at + 3]) for at in (axes.transData.transform((x, y)) for x, y, _ in points)]
     taken += [legend.get_window_extent()] if legend else []
+    marks = np.concatenate([axes.transData.transform(each.get_offsets()) for each in axes.collections])
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "edgecolor": "none", "alpha": 0.75}
     leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
     for x, y, name in points:
-        for right, up in ((1, 1), (-1, 1), (1, -1), (-1, -1)):
+        options = []
+        for right, up in ((7, 6), (-7, 6), (7, -6), (-7, -6)):
             place: dict[str, Any] = {"ha": "left" if right > 0 else "right", "va": "bottom" if up > 0 else "top"}
-            offset = ScaledTranslation(7 * right / 72, 6 * up / 72, figure.dpi_scale_trans)
-            text = axes.text(x, y, name, transform=axes.transData + offset, size=8, in_layout=False, **place)
+            offset = axes.transData + ScaledTranslation(right / 72, up / 72, figure.dpi_scale_trans)
+            text = axes.text(x, y, name, transform=offset, size=8, in_layout=False, bbox=backing, **place)
             box = text.get_window_extent()
+            text.set_visible(False)
             if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
-                axes.annotate("", (x, y), (7 * right, 6 * up), textcoords="offset points", arrowprops=leader)
-                text.set_bbox(backing)
-                taken.append(box.padded(1))
-                break
-            text.remove()
+                options.append((box.padded(4).count_contains(marks), text, box, (right, up)))
+        if options:
+            _, text, box, shift = min(options, key=lambda option: option[0])
+            text.set_visible(True)
+            axes.annotate("", (x, y), shift, textcoords="offset points", arrowprops=leader)
+            taken.append(box.padded(1))

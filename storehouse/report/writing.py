@@ -44,6 +44,8 @@ class ReportRequest:
             raise InputError(f"A report's name ends in .html, unlike {self.out}. For pictures, pass --figures FOLDER.")
         if self.formats and not self.figures:
             raise InputError("--format is that of the separate figures. Name their folder with --figures.")
+        if self.systems and self.topics and "clusters" not in self.topics:
+            raise InputError("--system chooses among clusters, which --only leaves out.")
         if self.figures and self.figures.exists() and not self.figures.is_dir():
             raise InputError(f"--figures takes a folder, and {self.figures} is a file.")
         for noun, given, known in (
@@ -101,7 +103,7 @@ def build_sections(database: Database, request: ReportRequest) -> list[Section]:
     projection = chosen_projection(request.projection)
     topics = request.topics or (["clusters"] if request.systems else TOPICS)
     tables = read_tables(database, topics)
-    if request.systems and "clusters" in topics:
+    if request.systems:
         _keep_systems(tables, [System.named(system).name for system in request.systems])
     if request.models:
         _keep_models(tables, request.models)
@@ -145,12 +147,13 @@ def _keep_models(tables: Tables, models: Sequence[tuple[str, Model]]) -> None:
 def _new_stem(name: str, taken: set[str]) -> str:
     """A file name that is safe, and distinct even where letter case is ignored."""
     stem = "-".join(re.findall(r"[A-Za-z0-9]+", unicodedata.normalize("NFKD", name)))[:80]
-    stem = next(each for each in _numbered(stem) if each.lower() not in taken)
+    stem = next(each for each in numbered(stem) if each.lower() not in taken)
     taken.add(stem.lower())
     return stem
 
 
-def _numbered(stem: str) -> Iterator[str]:
+def numbered(stem: str) -> Iterator[str]:
+    """Names to try in turn."""
     yield stem
     yield from (f"{stem}-{copy}" for copy in count(2))
 
