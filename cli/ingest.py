@@ -96,7 +96,8 @@ def structures(store: Store, paths: tuple[str, ...], **options: Any) -> None:
 def runs(store: Store, paths: tuple[str, ...], **options: Any) -> None:
     """Load VASP and Quantum ESPRESSO runs, trajectories and ASE databases from files, folders and archives.
 
-    A relaxation gives its start and its end. The view `runs` lists every run, with how it ended.
+    A relaxation gives its start and its end, or is attached to the stored structure that it began from. Adsorption
+    energies follow once the clean slabs and gases are in. The view `runs` lists every run, with how it ended.
 
     \b
     Example:

@@ -1,4 +1,18 @@
 -- Every run that `ingest runs` found, and how it ended. A run is superseded once its file is ingested with new content.
+-- One that fell short is also superseded by a run of the same start that converged, and an empty folder by any run.
+WITH relaxed AS (
+    SELECT r.id, r.state, r.model_id, r.source_id, coalesce(s.start_id, s.id) AS root
+    FROM raw.runs AS r JOIN raw.structures AS s ON s.id = r.start_id
+),
+overtaken AS (
+    SELECT own.id
+    FROM relaxed AS own JOIN relaxed AS other ON other.root = own.root AND other.id != own.id
+    JOIN raw.sources AS source ON source.id = own.source_id
+    WHERE own.state IN ('unconverged', 'unfinished', 'failed') AND (
+        (other.state = 'converged' AND other.model_id = coalesce(own.model_id, other.model_id))
+        OR (source.format = 'folder' AND other.id > own.id)
+    )
+)
 SELECT
     r.id AS run_id,
     r.location,
@@ -15,7 +29,8 @@ SELECT
     s.site,
     e.energy,
     s.flags,
-    r.source_id IS DISTINCT FROM first_value(r.source_id) OVER (PARTITION BY r.location ORDER BY r.id DESC) AS superseded,
+    r.source_id IS DISTINCT FROM first_value(r.source_id) OVER (PARTITION BY r.location ORDER BY r.id DESC)
+        OR r.id IN (FROM overtaken) AS superseded,
     r.job_id
 FROM raw.runs AS r
 LEFT JOIN main.models AS model ON model.model_id = r.model_id

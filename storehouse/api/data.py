@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from storehouse.api.base import PathLike, StoreBase
 
@@ -91,3 +91,25 @@ class DataMethods(StoreBase):
         from storehouse.jobs.export import export
 
         return export(self._database(), out, stage, where, format, force, self.progress)
+
+    def export_runs(
+        self,
+        out: PathLike,
+        code: str,
+        *,
+        stage: str | None = None,
+        where: str | None = None,
+        method: str | None = None,
+        repeat: bool = False,
+        force: bool = False,
+        **recipe: Any,
+    ) -> Report:
+        """Write a folder of inputs for `vasp`, `espresso` or `gpaw` per structure, clean slab and gas.
+
+        `recipe` takes functional, cutoff, k_length, fmax, max_steps, spin, and the dicts pseudopotentials and settings.
+        """
+        from storehouse.jobs.export_runs import export_runs
+        from storehouse.sources.recipes import Recipe
+
+        database = self._database()
+        return export_runs(database, out, stage, where, code, Recipe(**recipe), method, repeat, force, self.progress)

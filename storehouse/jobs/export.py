@@ -31,6 +31,13 @@ def select_ids(database: Database, stage: str | None, where: str | None) -> list
     return ids if where is None else sorted(matching_ids(database, where).intersection(ids))
 
 
+def selected_ids(database: Database, stage: str | None, where: str | None) -> list[int]:
+    """Refuses to export nothing."""
+    if ids := select_ids(database, stage, where):
+        return ids
+    raise InputError("No structure matches, so nothing was written. `storehouse status` shows what the store holds.")
+
+
 def iterate_atoms(database: Database, ids: Sequence[int]) -> Iterator[Atoms]:
     for chunk in chunked(ids):
         with database.reading() as connection:
@@ -54,12 +61,8 @@ def export(
     force: bool,
     progress: bool,
 ) -> Report:
-    path, ids = Path(out).expanduser(), select_ids(database, stage, where)
+    path, ids = Path(out).expanduser(), selected_ids(database, stage, where)
     file_format = output_format(path, file_format)
-    if not ids:
-        raise InputError(
-            "No structure matches, so nothing was written. `storehouse status` shows what the store holds."
-        )
     if "{id}" in str(path):
         files = {Path(str(path).replace("{id}", str(structure_id))): 1 for structure_id in ids}
     elif len(ids) > 1 and holds_one_structure(file_format):

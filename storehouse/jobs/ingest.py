@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Structure
+from storehouse.geometry.twins import SAME_CELL
 from storehouse.jobs.ingest_lattices import open_lattice_table
 from storehouse.jobs.intake import Arrival, store_arrivals
 from storehouse.jobs.runner import Job, running
@@ -25,7 +26,6 @@ from storehouse.store.sources import add_source
 from storehouse.store.structures import existing_ids, load_frames
 from storehouse.surfaces.cutting import facet_name, parse_facet
 
-SAME_CELL = 1e-3  # Å
 ROUNDING = 1e-8  # of the numbers in an extxyz file
 
 

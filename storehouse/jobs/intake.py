@@ -145,7 +145,7 @@ def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> 
 
 def _in_pieces(arrival: Arrival, adsorbate: str | None, verdicts: list[Verdict]) -> list[Verdict]:
     """Without a true start to compare with, an adsorbate in several pieces counts as dissociated."""
-    has_true_start = arrival.start is not None and arrival.start.origin == "ingested"
+    has_true_start = arrival.start is not None and arrival.start.origin != "rebuilt"
     pieces = piece_count(adsorbate or "")
     if has_true_start or pieces == 1 or any(verdict.check == "dissociated" for verdict in verdicts):
         return []

@@ -1,11 +1,13 @@
 """What the readers of DFT output have in common."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from ase import Atoms
 
 from storehouse.geometry.layout import is_molecular
+from storehouse.sources.labels import Label
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,28 @@ class DftMethod:
 
 def spin_detail(symbols: list[str], is_polarised: bool) -> dict[str, str]:
     """A slab must agree with its adsorbate's run, but a magnetic slab rightly meets an unpolarised gas."""
-    metals = sorted({symbol for symbol in symbols if not is_molecular(symbol)})
-    subject = "-".join(metals) or Atoms(symbols).get_chemical_formula()
+    subject = "-".join(sorted(set(_metals(symbols)))) or Atoms(symbols).get_chemical_formula()
     return {f"spin of {subject}": "polarised" if is_polarised else "unpolarised"}
+
+
+def mesh_detail(atoms: Atoms, mesh: Any) -> dict[str, str]:
+    """A slab's energy cancels only against one with the same k-points. `mesh` counts only if it is three numbers."""
+    metals = _metals(atoms.get_chemical_symbols())
+    if not metals or not isinstance(mesh, list | tuple | np.ndarray) or np.shape(mesh) != (3,):
+        return {}
+    box = "×".join(f"{length:.1f}" for length in atoms.cell.lengths())
+    return {f"k-point mesh for {Atoms(metals).get_chemical_formula()} in {box} Å": "×".join(map(str, mesh))}
+
+
+def _metals(symbols: list[str]) -> list[str]:
+    return [symbol for symbol in symbols if not is_molecular(symbol)]
+
+
+class Aim(NamedTuple):
+    """The stopping rule of an outside optimiser."""
+
+    fmax: float
+    steps: int
 
 
 class Ending(NamedTuple):
@@ -50,3 +71,5 @@ class Calculation:
     rule: str | None = None  # when it was to stop
     index: int = 0  # of its first step, in its file
     calculator: str = ""  # whatever ASE recorded of it, where that is too little for a method
+    label: Label | None = None  # if an export wrote its input
+    aim: Aim | None = None

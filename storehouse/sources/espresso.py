@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -21,8 +21,10 @@ from storehouse.sources.calculations import (
     Calculation,
     DftMethod,
     Ending,
+    mesh_detail,
     spin_detail,
 )
+from storehouse.sources.labels import label_in
 from storehouse.sources.limits import check_count
 
 SIGNATURE = "Program PWSCF"
@@ -43,8 +45,17 @@ def read_log(text: str) -> Iterator[Calculation]:
         log = _Log(part[: part.rfind("\n") + 1])
         steps = log.read_steps()
         images = steps or ([log.atoms()] if log.symbols else [])
-        yield Calculation(images, len(steps), log.method(), log.ending(len(steps)), log.rule(), index)
+        label = label_in(re.findall(r"Title:\s*(.*)", log.header))
+        yield Calculation(images, len(steps), log.method(), log.ending(len(steps)), log.rule(), index, label=label)
         index += len(steps)
+
+
+def espresso_method(functional: str, cutoff: float, atoms: Atoms, is_polarised: bool, mesh: Any) -> DftMethod:
+    """`cutoff` is in Ry."""
+    functional = " ".join(functional.upper().split()).replace("VDW", "vdW")
+    functional = _FUNCTIONALS.get(" ".join(re.findall(r"\w+", functional)[:4]), functional)
+    details = spin_detail(atoms.get_chemical_symbols(), is_polarised) | mesh_detail(atoms, mesh)
+    return DftMethod("Quantum ESPRESSO", functional, round(cutoff * Ry, 1), details)
 
 
 def _numbers(line: str) -> list[float]:
@@ -135,11 +146,10 @@ class _Log:
         cutoff = self._setting(r"kinetic-energy cutoff += *([\d.]+)")
         if not (functional and cutoff and self.symbols):
             return None
-        functional = " ".join(functional.upper().split()).replace("VDW", "vdW")
-        functional = _FUNCTIONALS.get(" ".join(re.findall(r"\w+", functional)[:4]), functional)
-        functional += next((f"-{name}" for sign, name in _DISPERSION.items() if sign in self.header), "")
+        dispersion = next((f"-{name}" for sign, name in _DISPERSION.items() if sign in self.header), "")
         is_polarised = "Starting magnetic structure" in self.header or "total magnetization" in self.text
-        details = spin_detail(self.symbols, is_polarised)
+        method = espresso_method(functional, float(cutoff), self.atoms(), is_polarised, self._mesh())
+        details = dict(method.details)
         files = re.findall(
             r"PseudoPot\. # *\d+ for +(\w+) +read from file:?\s+(\S+)\s+(?:MD5 check sum: (\w+))?", self.header
         )
@@ -152,7 +162,17 @@ class _Log:
             hubbard += [(row.split()[0], row.split()[2]) for row in table.splitlines()]
         strengths = {label_to_symbol(label): float(value) for label, value in hubbard}
         details |= {f"U of {symbol}": f"{strengths.get(symbol, 0):g}" for symbol in self.symbols}
-        return DftMethod("Quantum ESPRESSO", functional, round(float(cutoff) * Ry, 1), details)
+        return replace(method, functional=method.functional + dispersion, details=details)
+
+    def _mesh(self) -> list[int] | None:
+        """A log lists its k-points, but not their mesh. That follows from them only if no symmetry thinned them out."""
+        listed = re.findall(r" k\( *\d+\) = \((.*)\), wk", self.header.partition("cryst. coord.")[0])
+        if not listed or "No symmetry found" not in self.header:
+            return None
+        points = np.array([_numbers(point) for point in listed]) @ self.cell.T / self.alat
+        # Time reversal leaves one of k and -k. Rounding to these steps joins what differs in the last digit.
+        places = np.rint(np.concatenate([points, -points]) * 5040).astype(int) % 5040
+        return [len(set(along)) for along in places.T.tolist()]
 
     def ending(self, steps: int) -> Ending | None:
         text = self.text

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -13,8 +13,10 @@ from storehouse.errors import InputError
 from storehouse.geometry.lattice import minimum_image
 from storehouse.records import Frame, Source
 from storehouse.sources import espresso, vasp
-from storehouse.sources.atoms import largest_free_force, to_frame
-from storehouse.sources.calculations import CONVERGED, Calculation, DftMethod, Ending, spin_detail
+from storehouse.sources.atoms import LABEL_PREFIX, largest_free_force, to_frame
+from storehouse.sources.calculations import CONVERGED, STEP_LIMIT, Aim, Calculation, DftMethod, Ending
+from storehouse.sources.calculators import calculator_of, method_of
+from storehouse.sources.labels import Label, label_in
 from storehouse.sources.packing import File, reading
 from storehouse.sources.reading import entries_of, output_text, parsed
 from storehouse.sources.texts import decode
@@ -39,6 +41,9 @@ class Run:
     ending: Ending | None = None
     rule: str | None = None
     calculator: str = ""
+    label: Label | None = None
+    aim: Aim | None = None
+    guesses_fixed: bool = False  # its file names none
 
     @property
     def where(self) -> str:
@@ -70,7 +75,7 @@ def _pieces(file: File, file_format: str) -> Iterator[Run]:
         for each in _calculations(file, file_format):
             index = each.index + max(each.steps, 1)
             run = Run(file.name, file.location, source, each.index, None, None, each.steps, each.method, each.ending)
-            run.calculator = each.calculator
+            run.calculator, run.label, run.aim = each.calculator, each.label, each.aim
             try:
                 if each.images:
                     run.first, run.rule = to_frame(each.images[0], each.index), each.rule
@@ -99,37 +104,16 @@ def _calculations(file: File, file_format: str) -> Iterator[Calculation]:
                 except InputError as error:
                     yield Calculation([], 0, ending=Ending("failed", str(error)), index=index)
                 else:
-                    has_energy = getattr(atoms.calc, "results", {}).get("energy") is not None
-                    yield Calculation(
-                        [atoms], int(has_energy), _method_of(atoms), index=index, calculator=_calculator(atoms)
-                    )
+                    yield _step(atoms, index)
 
 
-def _method_of(atoms: Atoms) -> DftMethod | None:
-    """From the calculator's settings, which ASE keeps in trajectories and databases."""
-    code, settings = str(getattr(atoms.calc, "name", "")).lower(), getattr(atoms.calc, "parameters", None) or {}
-    symbols = atoms.get_chemical_symbols()
-    if code == "vasp":
-        tags: dict[str, Any] = {"encut": settings.get("enmax"), "gga": settings.get("xc")} | dict(settings)
-        return vasp.vasp_method(lambda tag: _as_text(tags.get(tag.lower())), symbols, [])
-    if code in ("", "unknown") or not isinstance(settings.get("xc"), str):
-        return None
-    mode = settings.get("mode") if isinstance(settings.get("mode"), dict) else {"name": settings.get("mode")}
-    cutoff = mode.get("ecut") or settings.get("pw")  # type: ignore[union-attr]
-    if not isinstance(cutoff, int | float):  # a grid or a basis set, which nothing here compares
-        return None
-    is_polarised = bool(settings.get("spinpol") or atoms.get_initial_magnetic_moments().any())
-    details = spin_detail(symbols, is_polarised) | {"setups": str(settings.get("setups", "paw"))}
-    return DftMethod(code.upper(), settings["xc"], round(float(cutoff), 1), details)
-
-
-def _calculator(atoms: Atoms) -> str:
-    name, settings = getattr(atoms.calc, "name", ""), getattr(atoms.calc, "parameters", None) or {}
-    return "" if name in ("", "unknown") else "-".join(re.findall(r"\w+", f"{name} {settings.get('xc', '')}"))
-
-
-def _as_text(value: Any) -> str:
-    return "" if value is None else " ".join(map(str, np.ravel(value)))
+def _step(atoms: Atoms, index: int) -> Calculation:
+    has_energy = getattr(atoms.calc, "results", {}).get("energy") is not None
+    step = Calculation([atoms], int(has_energy), method_of(atoms), index=index, calculator=calculator_of(atoms))
+    title, fmax, steps = (atoms.info.get(LABEL_PREFIX + name) for name in ("run", "fmax", "steps"))
+    step.label = label_in(title)
+    step.aim = Aim(float(fmax), int(steps)) if isinstance(fmax, Real) and isinstance(steps, Integral) else None
+    return step
 
 
 def _joined(pieces: Iterable[Run]) -> Iterator[Run]:
@@ -138,7 +122,7 @@ def _joined(pieces: Iterable[Run]) -> Iterator[Run]:
     for piece in pieces:
         if run and _continues(run, piece):
             if piece.last:
-                run.last, run.steps = piece.last, run.steps + piece.steps
+                run.last, run.steps, run.aim = piece.last, run.steps + piece.steps, piece.aim
             # A single point or a band structure after a relaxation does not change how that ended.
             if piece.ending and (piece.last or run.ending != CONVERGED):
                 run.ending, run.rule = piece.ending, piece.rule or run.rule
@@ -155,7 +139,7 @@ def _joined(pieces: Iterable[Run]) -> Iterator[Run]:
 def _continues(run: Run, piece: Run) -> bool:
     if (
         not (run.last and piece.first)
-        or (run.method, run.calculator) != (piece.method, piece.calculator)
+        or (run.method, run.calculator, run.label) != (piece.method, piece.calculator, piece.label)
         or _labels(run.last) != _labels(piece.first)
     ):
         return False
@@ -188,10 +172,17 @@ def settled(run: Run) -> Run:
     if run.first and run.last and run.steps > 1:
         stated = next((f for f in (run.first, run.last) if f.structure.fixed.any() or f.constraints), None)
         run.constrain_like(stated or _with_unmoved_fixed(run.first, run.last))
+        run.guesses_fixed = stated is None
     if run.last is None:
         if run.ending is None or run.ending.state != "other":
             reason = run.ending.reason if run.ending and run.ending.reason else "it has no energy"
             run.ending = Ending("failed", reason + " before its first energy" * reason.endswith("cut off"))
+    elif run.ending is None and run.aim and run.last.forces is not None:
+        run.rule = f"forces under {run.aim.fmax:g} eV/Å within {run.aim.steps} steps"
+        stopped = (
+            STEP_LIMIT if run.steps > run.aim.steps else Ending("unfinished", "it was cut off or is still running")
+        )
+        run.ending = CONVERGED if largest_free_force(run.last) <= run.aim.fmax else stopped
     elif run.ending is None:
         run.ending = _judged_by_forces(run) if run.steps > 1 else Ending("single point")
     return run

@@ -20,8 +20,10 @@ from storehouse.sources.calculations import (
     Calculation,
     DftMethod,
     Ending,
+    mesh_detail,
     spin_detail,
 )
+from storehouse.sources.labels import label_in
 
 Setting = Callable[[str], str]  # an INCAR tag's value, or "" if it is not given
 _FUNCTIONALS = {"PE": "PBE", "RP": "RPBE", "RE": "revPBE", "PS": "PBEsol", "91": "PW91", "BF": "BEEF", "CA": "LDA"}
@@ -60,6 +62,7 @@ def read_outcar(text: str) -> Calculation:
         len(steps),
         setting,
         re.findall(r"POTCAR: +(.*\S)", header),
+        "".join(re.findall(r"generate k-points for:(.*)", header)[:1]),
         has_ended="General timing and accounting" in text,
         cycles=int(last_cycle[1]) if last_cycle else 0,
         says_converged="reached required accuracy" in text,
@@ -87,6 +90,7 @@ def read_vasprun(text: str) -> Calculation:
         len(steps),
         setting,
         re.findall(r"<c> *((?:PAW|US)[^<]*?) *</c></rc>", header),
+        setting("divisions"),
         has_ended=has_ended,
         cycles=whole.rpartition("<calculation>")[2].count("<scstep>"),
     )
@@ -112,11 +116,12 @@ def _calculation(
     steps: int,
     setting: Setting,
     potcars: list[str],
+    mesh: str,
     has_ended: bool,
     cycles: int,
     says_converged: bool | None = None,
 ) -> Calculation:
-    method = vasp_method(setting, images[0].get_chemical_symbols(), potcars) if images else None
+    method = vasp_method(setting, images[0], potcars, mesh.split()) if images else None
     limit, algorithm = int(_number(setting, "NSW")), int(_number(setting, "IBRION", -1))
     threshold = _number(setting, "EDIFFG", 10 * _number(setting, "EDIFF", 1e-4))
     relaxes = limit > 0 and algorithm in (1, 2, 3)
@@ -138,11 +143,14 @@ def _calculation(
         ending = (
             CONVERGED if says_converged else STEP_LIMIT if steps >= limit else Ending("unconverged", "it was stopped")
         )
-    return Calculation(images, steps, method, ending, f"{aim} within {limit} steps" if relaxes else None)
+    rule = f"{aim} within {limit} steps" if relaxes else None
+    # The POSCAR's comment belongs to the geometry, while one INCAR may have been copied to many.
+    return Calculation(images, steps, method, ending, rule, label=label_in(f"{setting('POSCAR')} {setting('SYSTEM')}"))
 
 
-def vasp_method(setting: Setting, symbols: list[str], potcars: list[str]) -> DftMethod | None:
+def vasp_method(setting: Setting, atoms: Atoms, potcars: list[str], mesh: Any) -> DftMethod | None:
     """`potcars` are titles such as `PAW_PBE Pt_pv 06Sep2000`, in the order of the species."""
+    symbols = atoms.get_chemical_symbols()
     titles = [" ".join(title.split()) for title in potcars if len(title.split()) > 1]
     by_element = {re.split(r"[^A-Za-z]", title.split()[1])[0]: title for title in titles}
     gga, meta = _word(setting, "GGA").strip("-"), _word(setting, "METAGGA").strip("-")
@@ -165,4 +173,4 @@ def vasp_method(setting: Setting, symbols: list[str], potcars: list[str]) -> Dft
     strengths = re.findall(r"-?\d+\.?\d*", setting("LDAUU")) if _word(setting, "LDAU").lstrip(".")[:1] != "F" else []
     details |= {f"U of {symbol}": "0" for symbol in symbols}
     details |= {f"U of {symbol}": f"{float(value):g}" for symbol, value in zip(species, strengths, strict=False)}
-    return DftMethod("VASP", functional, round(_number(setting, "ENCUT"), 1), details)
+    return DftMethod("VASP", functional, round(_number(setting, "ENCUT"), 1), details | mesh_detail(atoms, mesh))

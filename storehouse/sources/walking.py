@@ -1,7 +1,7 @@
 """Find the runs in files, folder trees and archives."""
 
 import os
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,10 +14,12 @@ from ase.io.formats import PEEK_BYTES
 from storehouse.errors import InputError
 from storehouse.records import Frame, Skip
 from storehouse.sources.atoms import to_frame
+from storehouse.sources.calculations import Ending
 from storehouse.sources.cathub import read_cathub
 from storehouse.sources.cathub_folders import DESCRIPTIONS, FEWEST_LEVELS, HubFolder, band_runs, read_hub_folder
 from storehouse.sources.databases import table_names
 from storehouse.sources.hub import HubFile
+from storehouse.sources.labels import MANIFEST, Label, read_label
 from storehouse.sources.packing import File, members, reading
 from storehouse.sources.reading import DFT_OUTPUT, entries_of, format_of, parsed
 from storehouse.sources.runs import Run, failed_run, moves_between, read_runs, settled
@@ -26,6 +28,7 @@ _VASP = ("vasp-out", "vasp-xml")
 _MAY_HOLD_RUNS = (*DFT_OUTPUT, "traj", "extxyz", "db", "json")
 _SAME_ENERGY = 1e-4  # eV between an OUTCAR and its vasprun.xml
 _SAME_PLACE = 1e-3  # Å
+_HELD_BACK = 100  # runs, since an archive may have the other files of their folder after them
 
 
 class PassedOver(NamedTuple):
@@ -35,8 +38,45 @@ class PassedOver(NamedTuple):
 Found = Run | HubFolder | HubFile | Skip | PassedOver
 
 
+@dataclass
+class _Exports:
+    """The folders that an export wrote. Runs in or under one are its runs, unless they say otherwise."""
+
+    labels: dict[PurePath, Label] = field(default_factory=dict)
+    unused: dict[PurePath, str] = field(default_factory=dict)  # with their locations
+
+    def add(self, manifest: File) -> None:
+        if (folder := manifest.name.parent) not in self.labels:
+            self.labels[folder] = read_label(manifest)
+            self.unused[folder] = str(PurePath(manifest.location).parent)
+
+    def label(self, run: Run) -> Run:
+        if folder := next((each for each in run.name.parents if each in self.labels), None):
+            run.label = run.label or self.labels[folder]
+            self.unused.pop(folder, None)
+        return run
+
+    def not_run(self) -> Iterator[Run]:
+        for folder, location in self.unused.items():
+            yield Run(folder, location, ending=Ending("unfinished", "it has no output yet"), label=self.labels[folder])
+
+
 def find_runs(paths: Sequence[Path], own: Path | None) -> Iterator[Found]:
     """`own` is the store, which may lie among the runs."""
+    exports = _Exports()
+    for found in _find(paths, own):
+        if isinstance(found, File):
+            try:
+                exports.add(found)
+            except InputError as error:
+                yield Skip("", str(error))
+        else:
+            yield exports.label(found) if isinstance(found, Run) else found
+    yield from exports.not_run()
+
+
+def _find(paths: Sequence[Path], own: Path | None) -> Iterator[Found | File]:
+    """The files are the manifests of exported folders."""
     named = defaultdict(list)
     for path in paths:
         try:
@@ -53,10 +93,12 @@ def find_runs(paths: Sequence[Path], own: Path | None) -> Iterator[Found]:
         for name in ("POSCAR", "CONTCAR", "POSCAR.gz", "CONTCAR.gz"):
             with suppress(InputError):
                 group.add_geometry(File.at(folder / name))
+        if (folder / MANIFEST).is_file():
+            yield File.at(folder / MANIFEST)
         yield from group.read(files)
 
 
-def _walk(top: Path, own: Path | None) -> Iterator[Found]:
+def _walk(top: Path, own: Path | None) -> Iterator[Found | File]:
     unreadable: list[OSError] = []
     seen, publication, files = set(), None, []
     for name, folders, names in os.walk(top, onerror=unreadable.append, followlinks=True):
@@ -95,10 +137,11 @@ class _Group:
     root: PurePath
     named: set[PurePath] = field(default_factory=set)  # by the user, who expects each to hold a run
     waiting: list[Run] = field(default_factory=list)
+    recent: deque[Run] = field(default_factory=deque)
     geometries: dict[PurePath, list[Frame]] = field(default_factory=lambda: defaultdict(list))  # by folder
     descriptions: dict[PurePath, File] = field(default_factory=dict)
 
-    def read(self, files: Iterable[File]) -> Iterator[Found]:
+    def read(self, files: Iterable[File]) -> Iterator[Found | File]:
         fault, unused = [], []
         try:
             for file in files:
@@ -127,7 +170,10 @@ class _Group:
         yield from runs
         yield from fault
 
-    def _read_file(self, file: File) -> Iterator[Found]:
+    def _read_file(self, file: File) -> Iterator[Found | File]:
+        if file.name.name == MANIFEST:
+            yield file
+            return
         file_format = None
         try:
             with reading(file.name, "a file"), file.open() as stream:
@@ -150,7 +196,7 @@ class _Group:
                     return
                 is_wanted = "systems" in tables
         except InputError as error:
-            yield failed_run(file, error)
+            self.waiting.append(failed_run(file, error))
             return
         if not is_wanted:
             yield PassedOver(file.name)
@@ -174,7 +220,9 @@ class _Group:
                 if may_be_published or file_format in _VASP:
                     self.waiting.append(each)
                 else:
-                    yield settled(each)
+                    self.recent.append(each)
+                if len(self.recent) > _HELD_BACK:
+                    yield settled(self.recent.popleft())
             bare = None
         if bare is not None:
             yield PassedOver(file.name)
@@ -188,10 +236,13 @@ class _Group:
 
     def _completed(self) -> Iterator[Run]:
         by_folder = defaultdict(list)
-        for run in self.waiting:
+        runs = [*self.waiting, *self.recent]
+        # An exported run's trajectory has what GPAW's log of the same run lacks: settings and fixed atoms.
+        logged = {run.name.parent for run in runs if run.calculator.startswith("gpaw") and run.label}
+        for run in runs:
             if run.source and run.source.format in _VASP:
                 by_folder[run.name.parent].append(run)
-            else:
+            elif not (run.source and run.source.format == "gpaw-out" and run.name.parent in logged):
                 yield run
         for folder, runs in by_folder.items():
             kept: list[Run] = []
@@ -200,7 +251,9 @@ class _Group:
                 twin = next((other for other in kept if _is_same_run(run, other)), None)
                 if twin is None:
                     kept.append(_with_geometry(run, self.geometries[folder]))
-                elif run.steps == twin.steps and run.ending and run.ending.state == "converged":
+                    continue
+                twin.label = run.label or twin.label
+                if run.steps == twin.steps and run.ending and run.ending.state == "converged":
                     twin.ending = run.ending  # only the OUTCAR says so outright
             yield from kept
 

@@ -25,7 +25,11 @@ def evaluated(atoms):
 @cache
 def relaxation(adsorbate="O", site="fcc", metal="Pt"):
     """Every step. Without a metal, the adsorbate is a gas."""
-    atoms = slab(adsorbate, site, metal, height=1.9) if metal else molecule(adsorbate, vacuum=6, pbc=True)
+    return relaxed(slab(adsorbate, site, metal, height=1.9) if metal else molecule(adsorbate, vacuum=6, pbc=True))
+
+
+def relaxed(start):
+    atoms = start.copy()
     atoms.calc, steps = EMT(), []
     optimiser = BFGS(atoms, logfile=None)
     optimiser.attach(lambda: steps.append(evaluated(atoms)))
@@ -48,8 +52,9 @@ def titles(atoms, potcars):
 INCAR = {"ISPIN": 1, "ENCUT": 400.0, "NELM": 60, "EDIFFG": -0.02, "NSW": 99, "IBRION": 2, "GGA": "RP", "LDAU": "F"}
 
 
-def outcar(steps, converged=True, cycles=7, potcars=None, **incar):
+def outcar(steps, converged=True, cycles=7, potcars=None, mesh=None, **incar):
     text = " vasp.6.4.2 20Jul23 complex\n" + "".join(f" POTCAR:    {t}  \n" for t in titles(steps[0], potcars) * 2)
+    text += f" generate k-points for:   {mesh}\n" * bool(mesh)
     text += "   ions per type =  " + " ".join(str(count) for _, count in species(steps[0])) + "\n"
     text += "".join(f"   {tag:7}= {value}    a remark\n" for tag, value in (INCAR | incar).items())
     for number, atoms in enumerate(steps, 1):
@@ -101,10 +106,11 @@ BFGS_CONVERGED = (
 )
 
 
-def pw_log(steps, ending=BFGS_CONVERGED, unit="angstrom", spin=False, cutoff=40.0, relaxes=True):
+def pw_log(steps, ending=BFGS_CONVERGED, unit="angstrom", spin=False, cutoff=40.0, relaxes=True, title=None):
     """A relaxation prints each step's successor after it: its own end if it converged, else a new geometry."""
     first, alat = steps[0], steps[0].cell.lengths()[0]
     text = f"\n     Program PWSCF v.7.2 starts on  1Jan2020\n     number of atoms/cell      = {len(first):12}\n"
+    text += f"     Title: \n     {title}\n" * bool(title)
     text += f"     kinetic-energy cutoff     = {cutoff:12.4f}  Ry\n     Exchange-correlation= PBE\n"
     text += f"     nstep                     = {len(steps):12}\n     celldm(1)= {alat / Bohr:10.6f}  celldm(2)=   0.0\n"
     text += "     crystal axes: (cart. coord. in units of alat)\n"

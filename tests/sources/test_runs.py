@@ -430,7 +430,7 @@ def test_the_real_outcar_and_vasprun_agree(store, reference):
     assert described[0] == described[1]
     assert described[0][:4] == ("converged", 71, "VASP RPBE 350 eV", "OH")
     held = ase.io.read(reference / "user_files" / "vasp" / "POSCAR").constraints[0].index.tolist()
-    assert [atoms.constraints[0].index.tolist() for atoms in store.structures()] == [held] * 4
+    assert [atoms.constraints[0].index.tolist() for atoms in store.structures()] == [held] * 3  # one start, two ends
 
 
 def test_the_real_alloys_find_their_clean_slabs_and_match_a_direct_calculation(store, reference):

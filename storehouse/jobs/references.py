@@ -1,0 +1,22 @@
+"""The starts of the clean slabs and gases that DFT adsorption energies are counted from."""
+
+from collections import Counter
+
+import numpy as np
+from ase.build import molecule
+
+from storehouse.jobs.intake import lay_out
+from storehouse.records import Frame
+from storehouse.sources.atoms import to_atoms, to_frame
+from storehouse.sources.recipes import periodic
+
+
+def gas_start(gas: str) -> Frame:
+    return Frame(periodic(to_frame(molecule({"H2S": "SH2"}.get(gas, gas))).structure))
+
+
+def clean_start(start: Frame, adsorbate: Counter[str]) -> Frame:
+    """With the start's cell, fixed atoms and magnetic moments."""
+    on_slab = ~lay_out([start.structure], [adsorbate])[1].adsorbate
+    atoms = to_atoms(Frame(start.structure, constraints=start.constraints, arrays=start.arrays))
+    return to_frame(atoms[np.flatnonzero(on_slab)])
