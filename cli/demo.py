@@ -16,7 +16,7 @@ _QUERY = "SELECT structure_id, adsorbate, start_site, site FROM generated_struct
 @click.command()
 @store_option
 def demo() -> None:
-    """Screen a few alloys, search for a gold cluster, re-rank it, and write demo-report.html. All offline.
+    """Screen a few alloys, search for a cluster, re-rank it, and write demo-report.html. All offline.
 
     It works in a scratch store, unless --db names one to keep.
 

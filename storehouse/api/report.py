@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from storehouse.jobs.screen import Screen
     from storehouse.report.writing import WrittenReport
 
-DEMO_ELEMENTS, DEMO_CLUSTER, DEMO_CALLS, DEMO_TOP = ("Pt", "Pd", "Au", "Cu"), "Au20", 3000, 10
+DEMO_ELEMENTS, DEMO_CLUSTER, DEMO_CALLS, DEMO_TOP = ("Pt", "Pd", "Au", "Cu"), "Pt13Ni6", 3000, 10
 
 
 class Demo(NamedTuple):
@@ -75,7 +75,7 @@ class ReportMethods(ScreeningMethods, ClusterMethods):
         raise InputError(f"There is no model named {name!r}. Choose from: {known}.")
 
     def demo(self) -> Demo:
-        """Screen four metals and their alloys, search for Au20 and re-rank it, and write a report in this folder."""
+        """Screen four metals and their alloys, search for a cluster and re-rank it, and write a report here."""
         from storehouse.report.writing import numbered
 
         screen = self.screen(elements=DEMO_ELEMENTS)

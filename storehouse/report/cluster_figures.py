@@ -88,9 +88,9 @@ def landscape(rows: Sequence[Row], clusters: Sequence[Structure], projection: st
     figure, axes = style.panel(title, *names)
     points, above = project(clusters, projection), np.array([row["above_lowest"] for row in rows])
     top = float(np.quantile(above, 0.9)) or 1.0  # a few very high minima would take all the colours
-    size = 26 if len(rows) <= style.MANY else 9
-    drawn = axes.scatter(*points[::-1].T, size, above[::-1], cmap="viridis", norm=Normalize(0, top), linewidths=0)
-    axes.scatter(*points[:3].T, 70, facecolors="none", edgecolors=RED, linewidths=1.2)
+    (xs, ys), size = points.T, 26 if len(rows) <= 2 * style.MANY else 9
+    drawn = axes.scatter(xs[::-1], ys[::-1], size, above[::-1], cmap="viridis", norm=Normalize(0, top), linewidths=0)
+    axes.scatter(xs[:3], ys[:3], 70, facecolors="none", edgecolors=RED, linewidths=1.2)
     extend = "max" if above.max() > top else "neither"
     figure.colorbar(drawn, label=f"Above the lowest ({unit})", extend=extend, aspect=28)
     axes.set(xticks=[], yticks=[])
@@ -150,15 +150,15 @@ def rank_changes(moves: Sequence[tuple[Row, Row, str]], system: str) -> Figure:
     """Each move is a minimum's row under the old model, the row where it ended under the new one, and its fate."""
     figure, axes = style.panel(f"Ranks of {system}", "", "")
     heights = []
-    for side in (0, 1):
-        rows = sorted({move[side]["rank"]: move[side] for move in moves}.items())
+    for side, ends in enumerate(([old for old, _, _ in moves], [new for _, new, _ in moves])):
+        rows = sorted({row["rank"]: row for row in ends}.items())
         heights.append({rank: place / max(len(rows) - 1, 1) for place, (rank, _) in enumerate(rows)})
         for rank, row in rows:
             face, y = INK if row["relaxed"] else "white", heights[side][rank]
             axes.plot(side, y, "o", color=INK, markerfacecolor=face, markersize=4, zorder=3)
             label = f"{rank}  (minimum {row['minimum_id']})" if side else f"(minimum {row['minimum_id']})  {rank}"
             axes.text(1.05 if side else -0.05, y, label, ha="left" if side else "right", va="center", size=7.5)
-        name = moves[0][side]["model"]
+        name = ends[0]["model"]
         axes.text(side, -0.07, name if len(name) < 20 else name[:18] + "…", ha="center", weight="bold")
     for old, new, fate in moves:
         axes.plot((0, 1), (heights[0][old["rank"]], heights[1][new["rank"]]), color=_FATE_COLOURS[fate], linewidth=1.2)

@@ -26,7 +26,7 @@ def model_sections(tables: Tables, asked_for: bool) -> Iterator[Section]:
         if not (record or name in errors or asked_for):
             continue
         section = Section("models", f"The model “{name}”")
-        section.facts = {"Kind": _PURPOSES.get(model["kind"], model["kind"]), "Hash": model["key"][:12]}
+        section.facts = {"Kind": _PURPOSES.get(model["kind"]) or model["kind"], "Hash": model["key"][:12]}
         try:
             if record:
                 _training(section, model, record)

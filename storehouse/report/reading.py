@@ -35,7 +35,7 @@ _QUERIES = {
         "orr": ("FROM orr_candidates", "model, limiting_potential DESC, slab_id"),
         "her": ("FROM her_candidates", "model, abs(free_energy), slab_id"),
         "scaling": ("FROM oh_scaling", "model, slabs DESC, facet"),
-        "missing": ("SELECT model, count(*) AS count FROM missing_sites GROUP BY model", "model"),
+        "missing": ("SELECT model, slab_id, adsorbate, count(*) AS count FROM missing_sites GROUP BY ALL", "model"),
     },
     "clusters": {
         "evolutions": ("FROM evolution_summary", "evolution_id"),

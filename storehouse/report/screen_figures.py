@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from storehouse.report import style
-from storehouse.report.parts import Row, formula, grouped
+from storehouse.report.parts import Row, formula, grouped, number
 from storehouse.report.style import BLUE, FAINT, GREEN, GREY, INK, MANY, ORANGE, PALETTE, PURPLE, WIDE
 from storehouse.surfaces.bulks import Alloy
 
@@ -37,8 +37,8 @@ def volcano(rows: Sequence[Row], model: str) -> Figure:
         spreads = [row["uncertainty"] or 0 for row in rows]
         axes.errorbar(x, y, spreads, fmt="none", ecolor=FAINT, elinewidth=1, zorder=0)
     for step, limited in grouped(rows, "limiting_step").items():
-        at = [[row[name] for row in limited] for name in ("d_oh", "limiting_potential")]
-        style.dots(axes, *at, _STEP_COLOURS[step], [row["extrapolated"] for row in limited], len(rows), zorder=2)
+        xs, ys, hollow = ([row[name] for row in limited] for name in ("d_oh", "limiting_potential", "extrapolated"))
+        style.dots(axes, xs, ys, _STEP_COLOURS[step], hollow, len(rows), zorder=2)
         style.key(axes, step_name(step), _STEP_COLOURS[step])
     if any(row["extrapolated"] for row in rows):
         style.key(axes, "extrapolated", hollow=True)
@@ -48,7 +48,10 @@ def volcano(rows: Sequence[Row], model: str) -> Figure:
 
     leaders = rows[:LEADERS]
     _ranking(side, leaders, "limiting_potential", [_STEP_COLOURS[row["limiting_step"]] for row in leaders])
-    side.set(title=f"The best {len(leaders)} of {len(rows):,}", xlabel="Limiting potential (V); dashed: Pt(111)")
+    side.set(
+        title=f"The best {LEADERS} of {len(rows):,}" if len(rows) > LEADERS else "Ranking",
+        xlabel="Limiting potential (V); dashed: Pt(111)",
+    )
     side.axvline(PLATINUM, color=INK, linewidth=0.8, linestyle="--", zorder=1)
     named = [(row["d_oh"], row["limiting_potential"], row["label"]) for row in _landmarks(rows)]
     style.name_points(axes, [(0, PLATINUM, "Pt(111)"), *(point for point in named if point[0] != 0)])
@@ -92,7 +95,8 @@ def scaling(rows: Sequence[Row], lines: Sequence[Row], model: str) -> Figure:
         if len(own) > 2 and np.ptp(x) > 0:
             ends = np.array([x.min(), x.max()])
             axes.plot(ends, line["slope"] * ends + line["intercept"], color=INK if len(lines) == 1 else colour, lw=1)
-            label += f": slope {line['slope']:.2f}, intercept {line['intercept']:z.2f} eV, R² {line['r_squared']:.2f}"
+            label += f": slope {number(line['slope'])}, intercept {number(line['intercept'])} eV"
+            label += f", R² {line['r_squared']:.2f}"
         if index < len(PALETTE):
             style.key(axes, label, colour)
     if any(row["extrapolated"] for row in rows):
@@ -124,7 +128,7 @@ def heat_map(cells: dict[Alloy, Row], scale: Scale, title: str) -> Figure:
     norm, colours = Normalize(low, high), colormaps[scale.colours].with_extremes(bad="#f1f3f5")
 
     is_small = count <= 5
-    figure = Figure((style.NARROW, 3.9) if is_small else (WIDE, 4.7))
+    figure = Figure((style.NARROW, 3.9) if is_small else (WIDE, 4.9), layout="compressed")
     figure.suptitle(title, x=0.02, ha="left", size=10)
     has_numbers = count <= 8
     if any(row["extrapolated"] for row in cells.values()):
@@ -141,7 +145,7 @@ def heat_map(cells: dict[Alloy, Row], scale: Scale, title: str) -> Figure:
             for (a, b), value in np.ndenumerate(grid):
                 if np.isfinite(value):
                     ink = "white" if np.dot(colours(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else INK
-                    text = f"{value:z.2f}" + "*" * bool(doubtful[a, b])
+                    text = number(value) + "*" * bool(doubtful[a, b])
                     axes.text(b, a, text, ha="center", va="center", color=ink, size=7 if is_small else 8)
         else:
             axes.scatter(*np.nonzero(doubtful)[::-1], 80 / count, "white", edgecolors=INK, linewidths=0.15)

@@ -34,8 +34,9 @@ _FLAGS = (
 
 
 def screen_sections(tables: Tables) -> Iterator[Section]:
-    orr, her, lines = (grouped(tables[name], "model") for name in ("orr", "her", "scaling"))
-    best, missing = grouped(tables["best"], "model"), {row["model"]: row["count"] for row in tables["missing"]}
+    best, orr, her, lines, missing = (
+        grouped(tables[name], "model") for name in ("best", "orr", "her", "scaling", "missing")
+    )
     for model in tables["models"]:
         name, rows = model["name"], best.get(model["name"], [])
         if not rows and name not in missing:
@@ -58,10 +59,7 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
             if adsorbate != "H" and any((row["slab_id"], adsorbate) not in ranked for row in own):
                 _binding(section, own)
         if name in missing:
-            section.cautions.append(
-                f"Left out because their structures are flagged: {counted(missing[name], 'site')}. "
-                "The view missing_sites lists them."
-            )
+            section.cautions.append(_left_out(missing[name], lowest))
         section.findings = section.findings or ["Nothing is ranked, because every structure is flagged."]
         if model["kind"] == "sites":
             section.cautions.append(
@@ -71,6 +69,13 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
             section.cautions.append("Energies of generated structures are single points, and lie above relaxed ones.")
         section.cautions.append("Stability and surface segregation were not assessed.")
         yield section
+
+
+def _left_out(missing: list[Row], lowest: dict[tuple[int, str], Row]) -> str:
+    sites = counted(sum(row["count"] for row in missing), "site")
+    absent = {row["slab_id"] for row in missing if (row["slab_id"], row["adsorbate"]) not in lowest}
+    slabs = f", and with them {counted(len(absent), 'whole surface')} from a ranking" * bool(absent)
+    return f"Flagged structures leave out {sites}{slabs}. `storehouse refine --flagged` relaxes them."
 
 
 def _labelled(rows: list[Row]) -> list[Row]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
-from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox, ScaledTranslation
 
@@ -103,6 +103,7 @@ def name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
     taken = [Bbox([at - 3, at + 3]) for at in (axes.transData.transform((x, y)) for x, y, _ in points)]
     taken += [legend.get_window_extent()] if legend else []
     marks = np.concatenate([axes.transData.transform(each.get_offsets()) for each in axes.collections])
+    lines = [line.get_path().transformed(axes.transData) for line in axes.lines if len(line.get_path()) > 1]
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "edgecolor": "none", "alpha": 0.75}
     leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
     for x, y, name in points:
@@ -114,7 +115,8 @@ def name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
             box = text.get_window_extent()
             text.set_visible(False)
             if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
-                options.append((box.padded(4).count_contains(marks), text, box, (right, up)))
+                crossed = sum(path.intersects_bbox(box.padded(2), filled=False) for path in lines)
+                options.append((box.padded(4).count_contains(marks) + crossed, text, box, (right, up)))
         if options:
             _, text, box, shift = min(options, key=lambda option: option[0])
             text.set_visible(True)

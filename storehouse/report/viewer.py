@@ -1,6 +1,7 @@
 """3Dmol.js, as the installed chemiscope package bundles it, and the notices that go with it."""
 
 from importlib.metadata import PackageNotFoundError, distribution
+from pathlib import Path
 from typing import NamedTuple
 
 from storehouse.errors import InputError
@@ -18,7 +19,7 @@ def installed_viewer() -> Viewer:
     """Read as files: importing chemiscope would load Jupyter's widgets."""
     try:
         package = distribution("chemiscope")
-        script = package.locate_file(_SCRIPT).read_text("utf-8")
+        script = Path(str(package.locate_file(_SCRIPT))).read_text("utf-8")
         notices = [file.read_text("utf-8") for file in package.files or () if "LICENSE" in file.name]
     except (PackageNotFoundError, OSError):
         script, notices = "", []

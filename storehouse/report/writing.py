@@ -71,6 +71,8 @@ class WrittenReport:
 
 
 def write_report(database: Database, request: ReportRequest, progress: bool) -> WrittenReport:
+    if database.is_file(request.out):
+        raise InputError(f"{request.out} is the store itself. Choose another name.")
     if not request.force:
         refuse_to_overwrite(request.out)
     sections = build_sections(database, request)

@@ -56,7 +56,8 @@ class _BulkTracer(_Tracer):
             yield self.asked, Family(self.tree(), members, flagged & {row.id for row in members})
 
     def _fetch(self, table: Table, name: str, values: Iterable[int]) -> list[Row[Any]]:
-        known, rows = self._fetched[table, name], []
+        known = self._fetched[table, name]
+        rows: list[Row[Any]] = []
         statement = select(*(column for column in table.columns if column.name != "weights"))
         for chunk in chunked(values):
             known.update({value: [] for value in chunk})

@@ -9,11 +9,12 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from storehouse import InputError, StoreError
+from storehouse import InputError, Store, StoreError
 from storehouse.models.files import shipped, write_model
 from storehouse.report import clusters
 from storehouse.store.families import read_families
 from tests.helpers import rows, slab
+from tests.postgres import PASSWORD, Server, programs
 from tests.report.names import HOSTILE
 
 
@@ -120,6 +121,18 @@ def test_bad_options_are_named(full, monkeypatch, options, message):
     with pytest.raises(InputError, match=message):
         full.store.report(**options)
     assert not list(Path().glob("*.html"))
+
+
+@pytest.mark.skipif(not programs(), reason="needs PostgreSQL's initdb and pg_ctl")
+def test_postgresql_gives_the_same_table_and_no_password(full):
+    options = {"systems": "Au13", "models": "emt", "projection": "pca"}
+    with Server() as server:
+        remote = Store(server.new_database(), progress=False)
+        remote.merge(full.store)
+        page = prose(remote.report(**options))
+    (table,) = re.findall("<tbody>.*</tbody>", page, re.DOTALL)
+    assert table in prose(full.report)
+    assert PASSWORD not in page
 
 
 def test_a_store_without_results_has_no_report(store):
