@@ -74,7 +74,8 @@ def project(clusters: Sequence[Structure], projection: str) -> np.ndarray:
         from umap import UMAP
 
         neighbours = min(100, len(clusters) - 1)
-        mapper = UMAP(n_neighbors=neighbours, min_dist=1.0, metric="correlation", random_state=0, n_jobs=1)
+        repeatable = {"random_state": 0, "n_jobs": 1, "compatibility_layout": True}
+        mapper = UMAP(n_neighbors=neighbours, min_dist=1.0, metric="correlation", **repeatable)
         return mapper.fit_transform(descriptors)
     standard = (descriptors - descriptors.mean(axis=0)) / np.maximum(descriptors.std(axis=0), 1e-9)
     left, sizes, _ = np.linalg.svd(standard, full_matrices=False)
