@@ -58,6 +58,7 @@ def run(scratch: Path) -> Iterator[Result]:
     seconds, peak = generate(scratch / "small.db", STARTS)
     peer, peer_error = chgnet_peer()
     ratio = peer / (seconds / STARTS)
+    timed_command("classify", "--pending", "--db", scratch / "warm.db")
     yield Result("`generate --pending`, one start", f"{one:.1f} s")
     yield Result(f"`generate --pending`, {STARTS:,} starts", f"{seconds / STARTS * 1e3:.2f} ms each")
     yield Result(
@@ -65,7 +66,11 @@ def run(scratch: Path) -> Iterator[Result]:
         f"{peer * 1e3:,.0f} ms each; DMAE {peer_error:.3f} Å",
     )
     yield Result("Speed against CHGNet", f"{ratio:,.0f} times", "≥ 900", ratio >= 900)
-    _, larger_peak = generate(scratch / "large.db", MORE_STARTS)
+    larger_seconds, larger_peak = generate(scratch / "large.db", MORE_STARTS)
+    for name, count, generating in (("small", STARTS, seconds), ("large", MORE_STARTS, larger_seconds)):
+        judging, _ = timed_command("classify", "--pending", "--device", "cpu", "--db", scratch / f"{name}.db")
+        text = f"{judging / generating:.2f} ({judging:.1f} and {generating:.1f} s)"
+        yield Result(f"`classify` over `generate`, {count:,} starts", text, "≤ 0.5", judging <= generating / 2)
     flat = max(peak, larger_peak) < 1500 and larger_peak < 1.1 * peak
     yield Result(
         f"Peak memory, {STARTS:,} and {MORE_STARTS:,} starts",

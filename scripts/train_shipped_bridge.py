@@ -51,5 +51,5 @@ for facet in ("111", "100", "110"):
     print(store.ingest_pairs(*map(list, own), method=POTENTIAL, approximate=True, facet=facet), flush=True)
 
 # The error of this stage can be measured. The last adds the pairs that it was measured on.
-held_out = stage("held_out", parent=str(dft_only), epochs=450)
-stage("bridge", parent=str(held_out), epochs=120, validation=0)
+held_out = stage("held_out", parent=str(dft_only), epochs=400)
+stage("bridge", parent=str(held_out), epochs=100, validation=0)

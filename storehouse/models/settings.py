@@ -46,11 +46,11 @@ class ClassifierRecipe:
 
     width: int = 32
     layers: int = 2
-    epochs: int = 20
+    epochs: int = 40
     batch_size: int = 64
     learning_rate: float = 1e-2
     weight_decay: float = 0.1
-    error_weight: float = 1.0  # in the loss, of a second output that estimates the logarithm of the DMAE
+    error_weight: float = 4.0  # in the loss, of a second output that estimates the logarithm of the DMAE
     folds: int = 4  # of the cross-validation that calibrates it
     threshold: float = 0.3  # the probability from which a structure is flagged
 
