@@ -22,6 +22,8 @@ for name in sys.argv[1:] or (
     "ingestion",
     "search",
     "clusters",
+    "storage",
+    "kills",
 ):
     with tempfile.TemporaryDirectory() as scratch:
         for result in importlib.import_module(f"benchmarks.{name}").run(Path(scratch)):

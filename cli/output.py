@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from storehouse.cli.options import Command
-from storehouse.errors import InputError
+from storehouse.errors import InputError, hide_passwords
 from storehouse.sources.spreadsheets import write_csv
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def printable(text: str, keep: str = "") -> str:
 
 
 def say(text: object, next_step: str | None = None) -> None:
-    click.echo(printable(str(text), keep="\n"))
+    click.echo(printable(hide_passwords(str(text)), keep="\n"))
     if next_step:
         click.echo(f"Next: {printable(next_step)}", err=True)
 

@@ -11,7 +11,8 @@ SELECT
     j.host,
     j.started_at,
     j.ended_at,
-    j.summary
+    j.summary,
+    j.merged_by
 FROM raw.jobs AS j
 LEFT JOIN main.models AS model ON model.key = j.model_key
 ORDER BY j.id

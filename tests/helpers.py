@@ -80,3 +80,12 @@ def raw(path, sql):
 def table_sizes(path):
     names = raw(path, "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'stamps'")
     return {name: raw(path, f"SELECT count(*) FROM {name}")[0][0] for (name,) in names}
+
+
+def execute(store, sql):
+    """Change a store on either engine behind storehouse's back."""
+    if isinstance(store.location, Path):
+        raw(store.location, sql)
+    else:
+        with store._database().writing() as connection:
+            connection.exec_driver_sql(sql)

@@ -41,7 +41,11 @@ def merge(database: Database, other: Database, progress: bool) -> Report:
         merging = Merge(source, target, rules)
         merging.copy_all(lambda every: progress_bar("Merging", len(every), " tables", progress, iterable=every))
         report = Report(added=+merging.added, known=+merging.known, notes=merging.notes)
-        if report.added or report.notes or merging.arrived_jobs:
+        if report.added.keys() == {"jobs"} and not report.notes:
+            # No row names them. Two stores that merge each other would trade the jobs of their merges for ever.
+            target.rollback()
+            report.added.clear()
+        elif report.added or report.notes:
             # Last, so that the jobs of a store that moves keep their numbers.
             report.job_id = jobs.start_job(target, "merge", {"other": other.name}, None, "cpu")
             merging.sign(report.job_id)

@@ -138,7 +138,8 @@ class Queue:
     def claim(self, size: int) -> list[Row[Any]]:
         """Up to `size` rows, or none once nothing is left that this job could take."""
         while self._after < self._last:
-            end = min(self._last, self._after + SPAN)
+            with self.job.database.reading() as connection:
+                end = work.span_end(connection, self._after, SPAN) or self._last
             rows = self._claim(work.between(self._after, end), size)
             self._after = rows[-1].id if len(rows) == size else end
             if rows:

@@ -14,7 +14,7 @@ from storehouse.store.codec import as_json
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel
 from storehouse.store.rows import append_columns, chunked, fetch_plain, ids_after, last_id
-from storehouse.store.work import among, between
+from storehouse.store.work import among, between, span_end
 
 PER_READ = 20_000  # rows
 LABELS = ("kind", "formula", "adsorbate", "slab_id", "site_id")
@@ -56,10 +56,16 @@ def read_arrays(
 
 def _parts(database: Database, ids: Sequence[int] | None) -> Iterator[ColumnElement[bool]]:
     if ids is not None:
-        return map(among, chunked(ids, PER_READ))
-    with database.reading() as connection:
-        last = last_id(connection, _structures)
-    return (between(after, min(last, after + PER_READ)) for after in range(0, last, PER_READ))
+        yield from map(among, chunked(ids, PER_READ))
+        return
+    after = 0
+    while True:
+        with database.reading() as connection:
+            end = span_end(connection, after, PER_READ)
+        if end is None:
+            return
+        yield between(after, end)
+        after = end
 
 
 def read_labels(connection: Connection, ids: Iterable[int]) -> dict[int, tuple[Any, ...]]:

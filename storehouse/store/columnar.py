@@ -11,7 +11,19 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import Boolean, Column, Connection, DateTime, Double, Integer, LargeBinary, Table, func, select
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Connection,
+    DateTime,
+    Double,
+    Integer,
+    LargeBinary,
+    Table,
+    func,
+    literal_column,
+    select,
+)
 
 from storehouse.errors import InputError
 from storehouse.files import cache_folder, replacing
@@ -110,7 +122,11 @@ def _read_whole(connection: Connection, table: Table) -> pa.Table:
     if number is None:
         return _read(connection, table)
     last = (connection.scalar(select(func.max(number))) or 0) >> stamps.BLOCK_BITS
-    blocks = [0] if not last else connection.scalars(select(number.op(">>")(stamps.BLOCK_BITS)).distinct()).all()
+    blocks = (
+        [0]
+        if not last
+        else connection.scalars(select(number.op(">>")(literal_column(str(stamps.BLOCK_BITS)))).distinct()).all()
+    )
     return pa.concat_tables(_read(connection, table, stamps.in_block(table, block)) for block in sorted(blocks))
 
 

@@ -166,7 +166,9 @@ class _Tracer:
         job = self._row(tables.jobs, job_id)
         seed = "" if job.seed is None else f", seed {job.seed}"
         when = f"{job.started_at:%Y-%m-%d %H:%M} UTC"
-        return f"job {job.id}: {job.kind}, {when}, storehouse {job.code_version}, {job.device}{seed}"
+        merge = job.merged_by and self._row(tables.jobs, job.merged_by)
+        merged = f", merged from {merge.parameters['other']} by job {merge.id}" if merge else ""
+        return f"job {job.id}: {job.kind}, {when}, storehouse {job.code_version}, {job.device}{seed}{merged}"
 
     def _reactions(self, structure_id: int) -> Iterator[Lineage]:
         terms = tables.reaction_terms

@@ -1,10 +1,11 @@
 """Copy into one store the rows of another that it lacks. Keys say which those are; ids are translated."""
 
+from array import array
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 from sqlalchemy import ColumnElement, Connection, Table, UniqueConstraint, func, select, text, true, update
 
 from storehouse.store import tables
@@ -24,12 +25,13 @@ class Merge:
         self.source, self.target, self.rules = source, target, rules
         self.added, self.known, self.notes = Counter[str](), Counter[str](), Counter[str]()
         self.arrived_jobs: list[int] = []  # by their ids in the source
-        self._ids: dict[Table, np.ndarray] = {}
+        self._ids: dict[Table, tuple[array[int], array[int]]] = {}  # there, in rising order, and here
 
     def new_id(self, table: Table, source_id: int) -> int:
         """Zero if the row is not here yet."""
-        ids = self._ids[table]
-        return int(ids[source_id]) if 0 < source_id < len(ids) else 0
+        theirs, ours = self._ids[table]
+        place = bisect_left(theirs, source_id)
+        return ours[place] if place < len(theirs) and theirs[place] == source_id else 0
 
     def copy(self, table: Table) -> None:
         if is_keyed(table):
@@ -59,7 +61,7 @@ class Merge:
         return self.rules[table](self, rows) if table in self.rules else rows
 
     def _copy_keyed(self, table: Table) -> None:
-        ids = self._ids[table] = np.zeros(last_id(self.source, table) + 1, np.int64)
+        theirs, ours = self._ids[table] = array("q"), array("q")
         last = last_id(self.target, table)
         keeps_ids = not last  # so a store that moves keeps the numbers that exported files go by
         for chunk in stream(self.source, table):
@@ -72,7 +74,8 @@ class Merge:
                     if row["key"] not in found:
                         last = found[row["key"]] = row["id"] if keeps_ids else last + 1
                         new.append(row | {"id": last})
-                    ids[row["id"]] = found[row["key"]]
+                    theirs.append(row["id"])
+                    ours.append(found[row["key"]])
                 append(self.target, table, new)
                 self.added[table.name] += len(new)
                 self.known[table.name] += len(rows) - len(new)

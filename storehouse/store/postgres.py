@@ -39,8 +39,9 @@ def parse_url(location: str) -> URL:
 
 
 def public_name(url: URL) -> str:
-    """Without the password, or the options that may hold one."""
-    return URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
+    """With only the parts that say where the store is."""
+    where = {name: url.query[name] for name in ("host", "port", "dbname", "service", "options") if name in url.query}
+    return URL.create("postgresql", url.username, None, url.host, url.port, url.database, where).render_as_string()
 
 
 def make_engine(url: URL) -> Engine:

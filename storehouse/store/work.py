@@ -37,6 +37,12 @@ def among(ids: Sequence[int]) -> ColumnElement[bool]:
     return _structures.c.id.in_(bindparam(None, ids, expanding=True, literal_execute=True, type_=_structures.c.id.type))
 
 
+def span_end(connection: Connection, after: int, size: int) -> int | None:
+    """The id that ends a span of at most `size` structures after `after`, if any follow. Ids may have wide gaps."""
+    first = connection.scalar(select(func.min(_structures.c.id)).where(_structures.c.id > after))
+    return None if first is None else first + size - 1
+
+
 def between(after: int, last: int) -> ColumnElement[bool]:
     return (_structures.c.id > after) & (_structures.c.id <= last)
 

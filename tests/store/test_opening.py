@@ -1,4 +1,3 @@
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -6,29 +5,29 @@ import ase.db
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine, inspect
-from sqlalchemy.dialects import postgresql
-from sqlalchemy.schema import CheckConstraint, CreateTable
+from sqlalchemy import inspect, text
+from sqlalchemy.schema import CheckConstraint
 
+from benchmarks.kills import contents, later_history
 from storehouse import Store, StoreError
 from storehouse.store import database, tables, versions
-from tests.helpers import raw, slab, table_sizes
+from tests.helpers import execute, raw, slab
 
 
-def test_the_migrations_equal_the_tables(paired):
-    with create_engine(f"sqlite:///{paired.location}").connect() as connection:
+def test_the_migrations_equal_the_tables(paired, engine):
+    with paired._database().reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": versions.VERSION_TABLE})
         assert compare_metadata(context, tables.metadata) == []
         for name, table in tables.metadata.tables.items():  # Alembic does not compare these
-            declared = {str(rule.sqltext) for rule in table.constraints if isinstance(rule, CheckConstraint)}
-            assert {rule["sqltext"] for rule in inspect(connection).get_check_constraints(name)} == declared
+            declared = {rule.name: str(rule.sqltext) for rule in table.constraints if isinstance(rule, CheckConstraint)}
+            found = {rule["name"]: rule["sqltext"] for rule in inspect(connection).get_check_constraints(name)}
+            assert found == declared if engine == "sqlite" else found.keys() == declared.keys()  # it respells them
 
 
-def test_the_tables_compile_for_postgresql():
-    for table in tables.metadata.sorted_tables:
-        assert "BLOB" not in str(CreateTable(table).compile(dialect=postgresql.dialect()))
+only_files = pytest.mark.parametrize("engine", ["sqlite"])
 
 
+@only_files
 def test_reading_refuses_a_missing_store_and_does_not_create_it(store):
     with pytest.raises(StoreError, match="no store at"):
         store.status()
@@ -69,6 +68,7 @@ def overwrite_a_page(path):
         (overwrite_a_page, "damaged"),
     ],
 )
+@only_files
 def test_unusable_files_are_refused_and_left_untouched(paired, spoil, message):
     spoil(paired.location)
     before = paired.location.read_bytes()
@@ -78,6 +78,7 @@ def test_unusable_files_are_refused_and_left_untouched(paired, spoil, message):
     assert paired.location.read_bytes() == before
 
 
+@only_files
 def test_a_locked_store_gives_a_bounded_wait_and_a_way_out(paired, monkeypatch):
     monkeypatch.setattr(database, "LOCK_WAIT", 0.1)
     with closing(sqlite3.connect(paired.location, isolation_level=None)) as other:
@@ -86,44 +87,29 @@ def test_a_locked_store_gives_a_bounded_wait_and_a_way_out(paired, monkeypatch):
             Store(paired.location).status()
 
 
-def test_a_server_url_is_refused_without_its_password():
-    with pytest.raises(StoreError, match="Only SQLite") as raised:
-        Store("postgresql://me:secret@localhost/db").status()
-    assert "secret" not in str(raised.value)
-
-
-@pytest.fixture
-def next_release(paired, tmp_path, monkeypatch):
-    """Adds a revision to a copy of the history, which makes `paired` an older store."""
-
-    def add(ending=""):
-        history = shutil.copytree(versions.MIGRATIONS, tmp_path / "history")
-        (history / "versions" / "9000_later.py").write_text(
-            "import sqlalchemy as sa\nfrom alembic import op\n"
-            f"revision, down_revision = '9000', '{versions.newest_revision()}'\n"
-            "def upgrade():\n"
-            "    with op.batch_alter_table('structures', recreate='always') as batch:\n"
-            "        batch.add_column(sa.Column('later', sa.Text))\n"
-            f"    {ending}\n"
-        )
-        monkeypatch.setattr(versions, "MIGRATIONS", history)
-
-    return add
-
-
-def test_an_older_store_is_backed_up_then_migrated(paired, next_release):
-    sizes, old = table_sizes(paired.location), versions.newest_revision()
-    next_release()
-    Store(paired.location).status()
-    assert raw(paired.location, "SELECT count(*), count(later) FROM structures") == [(48, 0)]
-    (backup,) = paired.location.parent.glob("*.bak")
-    assert raw(backup, "SELECT * FROM storehouse_version") == [(old,)]
-    assert table_sizes(backup) == table_sizes(paired.location) == sizes
-
-
-def test_a_migration_that_fails_changes_nothing(paired, next_release):
-    before = paired.location.read_bytes()
-    next_release(ending="raise RuntimeError('half way')")
-    with pytest.raises(RuntimeError, match="half way"):
+def test_a_newer_store_is_refused(paired):
+    execute(paired, "UPDATE storehouse_version SET version_num = '9999'")
+    with pytest.raises(StoreError, match="newer storehouse"):
         Store(paired.location).status()
-    assert paired.location.read_bytes() == before
+
+
+def test_an_older_store_is_migrated_and_a_file_is_backed_up_first(paired, engine, tmp_path, monkeypatch):
+    before = contents(paired)
+    with monkeypatch.context() as patch:
+        patch.setattr(versions, "MIGRATIONS", later_history(tmp_path))
+        store = Store(paired.location)
+        assert store.check().num_rows == 0
+        with store._database().reading() as connection:
+            assert connection.execute(text("SELECT count(*), count(later) FROM structures")).one() == (48, 0)
+    if engine == "sqlite":
+        (backup,) = tmp_path.glob("*.bak")
+        assert contents(Store(backup)) == before
+
+
+def test_a_migration_that_fails_changes_nothing(paired, tmp_path, monkeypatch):
+    before = contents(paired)
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="half way"):
+        patch.setattr(versions, "MIGRATIONS", later_history(tmp_path, ending="raise RuntimeError('half way')"))
+        Store(paired.location).status()
+    assert contents(Store(paired.location)) == before
+    assert paired.check().num_rows == 0

@@ -2,15 +2,13 @@ import pytest
 
 from storehouse import QueryError
 from storehouse.store.query import views
-from tests.helpers import rows, scalar, slab
+from tests.helpers import rows, scalar
 
 
 @pytest.mark.parametrize("view", sorted(views()))
-def test_each_view_gets_the_tables_that_it_reads(paired, view):
-    paired.ingest_structures(slab("O", metal="U"), stage="initial")
-    paired.generate()
+def test_each_view_gets_the_tables_that_it_reads(original, view):
     # query_table loads every table, so any difference is a table that the plain query missed.
-    assert paired.query(view) == paired.query(f"FROM query_table('{view}')")
+    assert original.query(view) == original.query(f"FROM query_table('{view}')")
 
 
 def test_views_tables_and_any_letter_case(paired):
@@ -43,6 +41,7 @@ def test_views_tables_and_any_letter_case(paired):
         "",
     ],
 )
+@pytest.mark.parametrize("engine", ["sqlite"])
 def test_only_one_select_on_the_store_runs(paired, tmp_path, sql):
     (tmp_path / "secret.txt").write_text("secret")
     before = paired.location.read_bytes()
