@@ -54,6 +54,8 @@ class Sheet:
 
 def slab_sheets(batch: Batch, layout: Layout, structures: Iterable[int]) -> list[Sheet]:
     """The slabs of these structures, without their adsorbates."""
+    if not (structures := list(structures)):
+        return []
     rows, owners, slab = np.arange(len(batch)), batch.owners, ~layout.adsorbate
     across = batch.cells[rows, layout.axis] * batch.pbc[rows, layout.axis, None]
     rise = (across * layout.normal).sum(axis=1)

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Row
 
 from storehouse.energy.references import GASES, gas_terms
 from storehouse.errors import InputError
@@ -69,16 +69,16 @@ def export_runs(
     if "{id}" in str(top) or top.is_file():
         raise InputError(f"With --for, OUT is one folder for all of the runs, which {top} is not.")
     ids = selected_ids(database, stage, where)
-    with database.reading() as connection:
-        plan = _Plan(connection, code, recipe, method, repeat)
-        for row, frame in progress_bar("Preparing", len(ids), " structures", progress, iterable=plan.chosen(ids)):
-            try:
-                plan.add(row, frame)
-            except BadSetting:
-                raise
-            except InputError as error:
-                plan.report.fail(Skip(f"structure {row.id}", str(error)))
-        plan.add_slabs()
+    plan = _Plan(database, code, recipe, method, repeat)
+    ids = plan.one_per_start(ids)
+    for row, frame in progress_bar("Preparing", len(ids), " structures", progress, iterable=_loaded(database, ids)):
+        try:
+            plan.add(row, frame)
+        except BadSetting:
+            raise
+        except InputError as error:
+            plan.report.fail(Skip(f"structure {row.id}", str(error)))
+    plan.add_slabs()
 
     report, common = plan.report, {"code": code, "recipe": json.loads(json.dumps(asdict(recipe)))}
     # A folder that is there may hold a restart, so its inputs are left alone.
@@ -96,6 +96,14 @@ def export_runs(
     if needed := sorted({name for folder in plan.folders.values() for name in folder.inputs.pseudopotentials}):
         report.notes[f"pseudopotentials are needed: {' '.join(needed)}"] = len(needed)
     return report
+
+
+def _loaded(database: Database, ids: Sequence[int]) -> Iterator[tuple[Row[Any], Frame]]:
+    """`ids` are in order."""
+    for chunk in chunked(ids):
+        with database.reading() as connection:
+            rows, frames = load_rows(connection, chunk), load_frames(connection, chunk)
+        yield from zip(rows, (each.frame for each in frames), strict=True)
 
 
 def _is_there(path: Path, folder: _Folder, common: dict[str, Any]) -> bool:
@@ -117,34 +125,35 @@ def _is_there(path: Path, folder: _Folder, common: dict[str, Any]) -> bool:
 class _Plan:
     """The folders to write, by name."""
 
-    def __init__(self, connection: Connection, code: str, recipe: Recipe, method: str | None, repeat: bool) -> None:
-        self.connection, self.code, self.recipe, self.repeat = connection, code, recipe, repeat
-        if method and method not in (names := names_of_kind(connection, "method")):
+    def __init__(self, database: Database, code: str, recipe: Recipe, method: str | None, repeat: bool) -> None:
+        self.database, self.code, self.recipe, self.repeat = database, code, recipe, repeat
+        with database.reading() as connection:
+            names = names_of_kind(connection, "method")
+            self.named = method_named(connection, method) if method else None
+        if method and method not in names:
             raise InputError(f"There is no DFT method named {method!r}. The store has: {', '.join(names) or 'none'}.")
-        self.named = method_named(connection, method) if method else None
-        self.methods, self.report = StoredMethods(connection), Report()
+        self.methods, self.report = StoredMethods(database), Report()
         self.folders: dict[str, _Folder] = {}
         self.done: dict[StoredModel, _Done] = {}
         self.slabs: dict[_SlabKey, Row[Any]] = {}  # those needed, each with a structure on it
         self.chosen_slabs: set[_SlabKey] = set()
         self.had: set[_SlabKey | str] = set()
 
-    def chosen(self, ids: Sequence[int]) -> Iterator[tuple[Row[Any], Frame]]:
-        """A structure gives way to a chosen descendant, since both would relax to the same end."""
-        rows = load_rows(self.connection, ids)
-        ancestors = {each for row in rows for each in (row.parent_id, row.start_id)}
-        newest = [row for row in rows if row.id not in ancestors]
-        if passed_over := len(rows) - len(newest):
-            self.report.notes["structures gave way to their descendants"] = passed_over
-        for chunk in chunked(newest):
-            frames = load_frames(self.connection, [row.id for row in chunk])
-            yield from zip(chunk, (each.frame for each in frames), strict=True)
+    def one_per_start(self, ids: Sequence[int]) -> list[int]:
+        """The newest, since all would relax to the same end. Noisy samples may each find another."""
+        newest = {}
+        for chunk in chunked(sorted(ids)):
+            with self.database.reading() as connection:
+                rows = load_rows(connection, chunk)
+            newest |= {row.id if row.stage == "sampled" else row.start_id or row.id: row.id for row in rows}
+        if passed_over := len(ids) - len(newest):
+            self.report.notes["structures gave way to newer ones of the same start"] = passed_over
+        return sorted(newest.values())
 
     def add(self, row: Row[Any], frame: Frame) -> None:
         label = Label("structure", row.key)
         inputs = dft_inputs(self.code, frame, label, self.recipe)
         done, slab = self._done(inputs), (row.slab_id, frame.structure.setting)
-        # Noisy samples of one start may each find another minimum.
         if row.id in done.parents if row.stage == "sampled" else (row.start_id or row.id) in done.starts:
             self.report.known["results"] += 1
         else:
@@ -167,8 +176,8 @@ class _Plan:
     def add_slabs(self) -> None:
         for slab, row in self.slabs.items():
             if slab not in self.chosen_slabs:
-                (start,) = load_frames(self.connection, [row.start_id or row.id])
-                frame = clean_start(start.frame, adsorbed_atoms(row))
+                ((_, start),) = _loaded(self.database, [row.start_id or row.id])
+                frame = clean_start(start, adsorbed_atoms(row))
                 name = f"slab-{frame.structure.formula}-{content_key(row.slab_key, slab[1])[:8]}"
                 about = {"slab_id": row.slab_id, "alloy": row.alloy, "facet": row.facet}
                 self._add_reference(name, frame, Label("clean slab", row.key), about)
@@ -189,7 +198,8 @@ class _Plan:
         if model is None or self.repeat:
             return _NOTHING
         if model not in self.done:
-            results = converged_results(self.connection, model)
+            with self.database.reading() as connection:
+                results = converged_results(connection, model)
             sound = [row for row in results if not row.is_flagged]
             molecules = {row.formula for row in sound if row.kind == "molecule"}
             self.done[model] = _Done(

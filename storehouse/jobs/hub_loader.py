@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from ase.data import atomic_numbers
 from sqlalchemy import Connection
 
 from storehouse.geometry.matching import slab_sheets
-from storehouse.geometry.structures import Structure, count_elements
+from storehouse.geometry.structures import Batch, Structure
+from storehouse.geometry.twins import SAME_PLACE
 from storehouse.hashing import content_key
 from storehouse.jobs.equations import lone_adsorbate
 from storehouse.jobs.intake import Arrival, lay_out, store_arrivals
@@ -28,6 +30,7 @@ from storehouse.surfaces.slabs import best_alignment
 
 PER_TRANSACTION = 8000  # rows' keys fall all over their indexes, so each commit rewrites much of those
 PER_BATCH = 500  # few enough for their arrays to stay in the processor's cache
+_RELAXED = 0.5  # Å, too little a move for any other alignment of two slabs to be as close
 
 
 class Stored(NamedTuple):
@@ -173,11 +176,29 @@ def _uses(hub: HubFile) -> list[_Use]:
 
 def _adsorbed(structure: Structure, clean: Structure, species: Counter[str]) -> Counter[str] | None:
     """What `structure` has beyond its clean slab, if that is a whole number of `species`."""
-    copies = (len(structure) - len(clean)) // species.total()
-    added = bytes([atomic_numbers[symbol] for symbol in species.elements()] * copies)
-    if copies < 1 or sorted(clean.number_bytes + added) != sorted(structure.number_bytes):
-        return None
-    return species if copies == 1 else Counter(count_elements(added))
+    copies = _copies(structure.number_bytes, clean.number_bytes, tuple(species.items()))
+    return (
+        species if copies == 1 else Counter({symbol: n * copies for symbol, n in species.items()}) if copies else None
+    )
+
+
+@lru_cache(maxsize=4096)
+def _copies(numbers: bytes, clean: bytes, species: tuple[tuple[str, int], ...]) -> int:
+    one = b"".join(bytes([atomic_numbers[symbol]]) * count for symbol, count in species)
+    copies = (len(numbers) - len(clean)) // len(one)
+    return copies if copies > 0 and sorted(clean + one * copies) == sorted(numbers) else 0
+
+
+def _plain_misfits(batch: Batch, on_slab: np.ndarray, cleans: Sequence[Structure]) -> tuple[np.ndarray, np.ndarray]:
+    """Which structures lie on their clean slab as they are, and each atom's way to it. These need no search."""
+    slabs, clean = np.flatnonzero(on_slab), Batch.of(cleans)
+    is_plain = (batch.sum(on_slab * 1) == clean.sizes) & (batch.cells == clean.cells).all(axis=(1, 2))
+    own, twins = slabs[is_plain[batch.owners[slabs]]], is_plain[clean.owners]
+    misfit, is_other = np.zeros_like(batch.positions), np.zeros(len(on_slab), dtype=bool)
+    misfit[own] = clean.positions[twins] - batch.positions[own]
+    is_other[own] = clean.numbers[twins] != batch.numbers[own]
+    is_other |= np.square(misfit).sum(axis=1) > np.where(batch.fixed, SAME_PLACE, _RELAXED) ** 2
+    return is_plain & batch.max(batch.fixed & on_slab) & ~batch.max(is_other), misfit
 
 
 def _rebuilt(pairs: Sequence[tuple[Structure, Structure, Counter[str]]]) -> list[Structure | str]:
@@ -192,13 +213,15 @@ def _rebuilt(pairs: Sequence[tuple[Structure, Structure, Counter[str]]]) -> list
     usable = [index for index in np.flatnonzero(layout.is_slab).tolist() if pairs[index][1] in clean_sheets]
 
     faults: list[str | None] = ["they are not slabs with vacuum"] * len(pairs)
-    sites, to_clean = locate_adsorbates(batch, layout), np.zeros_like(batch.positions)
-    on_slab, has_site = ~layout.adsorbate, sites.is_found.tolist()
-    for index, sheet in zip(usable, slab_sheets(batch, layout, usable), strict=True):
+    sites, on_slab = locate_adsorbates(batch, layout), ~layout.adsorbate
+    is_plain, to_clean = _plain_misfits(batch, on_slab, [clean for _, clean, _ in pairs])
+    for index, has_site in zip(usable, sites.is_found[usable].tolist(), strict=True):
+        faults[index] = None if has_site else "the adsorbate is too far from the slab to have a site"
+    others = np.array(usable, dtype=int)[~is_plain[usable]].tolist()
+    for index, sheet in zip(others, slab_sheets(batch, layout, others), strict=True):
         if alignment := best_alignment(clean_sheets[pairs[index][1]], sheet):
             span = batch.span(index)
             to_clean[span][on_slab[span]] = alignment.misfit
-            faults[index] = None if has_site[index] else "the adsorbate is too far from the slab to have a site"
         else:
             faults[index] = "their slab is not arranged like the linked clean slab"
     starts = rebuild_starts(batch, layout, sites, to_clean)

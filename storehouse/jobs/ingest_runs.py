@@ -142,7 +142,7 @@ def _store(
     connection: Connection, job: Job, runs: Sequence[Run], models: Sequence[StoredModel | None]
 ) -> list[tuple[bool, Arrival | None]]:
     """For each run, whether it ran a stored structure, and its end."""
-    sources = [run.source or (run.label and Source(content_key(run.location), run.location, "folder")) for run in runs]
+    sources = [run.source or _folder_source(run) for run in runs]
     source_ids = {source: add_source(connection, source, job.id) for source in dict.fromkeys(sources) if source}
     own = [
         _arrivals(run, source_ids[source], model) if source else (None, None)
@@ -181,6 +181,11 @@ def _store(
         nouns = {"single point": "single points", "other": "runs that are no relaxations, listed only"}
         job.report.count(nouns.get(str(row["state"]), f"{row['state']} runs"), is_new)
     return [(origin is not None, end) for origin, (_, end) in zip(found, pairs, strict=True)]
+
+
+def _folder_source(run: Run) -> Source | None:
+    """An exported run that left nothing to read still has its start."""
+    return Source(content_key(run.location), run.location, "folder") if run.labels else None
 
 
 def _as_result_of(origin: Origin, end: Arrival) -> Arrival:

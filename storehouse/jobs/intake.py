@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from ase.data import chemical_symbols
 from sqlalchemy import Connection
 
 from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import Layout, find_layout
 from storehouse.geometry.matching import slab_sheets
-from storehouse.geometry.structures import Batch, Structure
+from storehouse.geometry.structures import Batch, Structure, count_elements
 from storehouse.jobs.runner import Job
 from storehouse.jobs.slab_finder import find_or_add_slabs
 from storehouse.records import Frame, SlabFacts
@@ -86,13 +86,18 @@ def lay_out(structures: Sequence[Structure], species: Sequence[Counter[str] | No
     batch = Batch.of(structures)
     layout = find_layout(batch)
     adsorbate, offsets = layout.adsorbate.copy(), np.cumsum([0, *batch.sum(layout.adsorbate * 1)]).tolist()
-    found = [chemical_symbols[number] for number in batch.numbers[adsorbate].tolist()]
+    found = batch.numbers[adsorbate].astype("u1").tobytes()
     for index in np.flatnonzero(layout.is_slab).tolist():
         atoms = species[index]
-        if atoms is not None and sorted(atoms.elements()) != sorted(found[offsets[index] : offsets[index + 1]]):
+        if atoms is not None and not _are(found[offsets[index] : offsets[index + 1]], tuple(atoms.items())):
             span = batch.span(index)
             adsorbate[span] = highest_atoms(batch[index], layout.height[span], atoms)
     return batch, layout if np.array_equal(adsorbate, layout.adsorbate) else find_layout(batch, adsorbate)
+
+
+@lru_cache(maxsize=1024)
+def _are(numbers: bytes, species: tuple[tuple[str, int], ...]) -> bool:
+    return count_elements(numbers) == {symbol: count for symbol, count in species if count}
 
 
 def _describe(connection: Connection, job: Job, arrivals: Sequence[Arrival]) -> list[NewStructure]:

@@ -35,6 +35,7 @@ class Origin(NamedTuple):
     first: Frame | None = None  # if its first step is the energy of that very geometry
     last: Frame | None = None
     is_single_point: bool = False
+    distance: float = 0.0  # Å, the farthest that an atom began from it
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Origins:
 
     def __init__(self, connection: Connection, job: Job, runs: Sequence[Run], own: Sequence[Arrival | None]) -> None:
         self.connection, self.job = connection, job
-        self.ids = known_ids(connection, [run.label.name for run in runs if run.label])
+        self.ids = known_ids(connection, [label.name for run in runs for label in run.labels])
         known = known_ids(connection, [arrival.key for arrival in own if arrival])
         # What stood alone once stays so, or a second ingest would attach it to itself.
         self.alone = {run for run, arrival in zip(runs, own, strict=True) if arrival and arrival.key in known}
@@ -56,19 +57,20 @@ class Origins:
         self.stored: dict[str, tuple[list[int], np.ndarray]] | None = None
 
     def of(self, run: Run, source_id: int) -> Origin | None:
-        """The structure that it starts at exactly or, failing that, the one that its label names."""
+        """The structure that it starts at exactly or, failing that, the nearest that its labels name."""
         assert run.ending
         if run.ending.state == "other":
             return None
-        named = self._labelled(run.label, source_id) if run.label else None
+        named = [each for label in dict.fromkeys(run.labels) if (each := self._labelled(label, source_id))]
         if run.first is None:
-            return Origin(named.start) if named else None
-        origin = _fitted(run, named, SAME_PLACE) if named else None
-        if not origin and run not in self.alone:
-            twins = self._alike(run.first.structure) if run.ending.state != "single point" else []
-            origin = next(filter(None, (_fitted(run, self._stored(twin), SAME_PLACE) for twin in twins)), None)
-            origin = origin or (_fitted(run, named, FARTHEST_RESTART) if named else None)
-        if run.label and not origin:
+            return Origin(named[0].start) if named else None
+        fitting = filter(None, (_fitted(run, each, FARTHEST_RESTART) for each in named))
+        origin = min(fitting, key=lambda each: each.distance, default=None)
+        if origin is None or origin.distance > SAME_PLACE:
+            twins = [] if run in self.alone or run.ending.state == "single point" else self._alike(run.first.structure)
+            exact = filter(None, (_fitted(run, self._stored(twin), SAME_PLACE) for twin in twins))
+            origin = None if run in self.alone else next(exact, origin)
+        if run.labels and not origin:
             why = "have other atoms, cell or fixed atoms than" if named else "are from another store than"
             self.job.report.notes[f"runs {why} the structure that was exported, and have starts of their own"] += 1
         elif origin and origin.last and origin.start.id:
@@ -142,11 +144,12 @@ def _fitted(run: Run, candidate: _Candidate, reach: float) -> Origin | None:
         )
 
     if run.last is None:
-        return Origin(candidate.start)
+        return Origin(candidate.start, distance=farthest)
     has_own_energy = farthest <= SAME_PLACE and candidate.start.stage != "relaxed"
     return Origin(
         candidate.start,
         in_stored_terms(run.first) if has_own_energy else None,
         in_stored_terms(run.last),
         run.ending.state == "single point",
+        farthest,
     )

@@ -12,6 +12,7 @@ from storehouse.records import Model
 from storehouse.sources.calculations import DftMethod
 from storehouse.sources.hub import Method
 from storehouse.sources.runs import Run
+from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, add_model, find_model
 from storehouse.store.runs import add_details, details_of, method_named
 
@@ -35,15 +36,16 @@ def _conflict(known: Mapping[str, str], own: Mapping[str, str]) -> str | None:
 class StoredMethods:
     """Looks up, without writing, the method that a run would join."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, database: Database) -> None:
+        self.database = database
         self.by_name: dict[str, tuple[StoredModel, dict[str, str]] | None] = {}
 
     def joined_by(self, method: DftMethod) -> StoredModel | None:
         for name, new in _variants(method):
             if name not in self.by_name:
-                stored = method_named(self.connection, name)
-                self.by_name[name] = (stored, details_of(self.connection, stored.id)) if stored else None
+                with self.database.reading() as connection:
+                    stored = method_named(connection, name)
+                    self.by_name[name] = (stored, details_of(connection, stored.id)) if stored else None
             if not (known := self.by_name[name]):
                 break
             if known[0].key == new.key and not _conflict(known[1], method.details):

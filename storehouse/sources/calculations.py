@@ -71,5 +71,5 @@ class Calculation:
     rule: str | None = None  # when it was to stop
     index: int = 0  # of its first step, in its file
     calculator: str = ""  # whatever ASE recorded of it, where that is too little for a method
-    label: Label | None = None  # if an export wrote its input
+    labels: tuple[Label, ...] = ()  # if an export wrote its input
     aim: Aim | None = None

@@ -120,12 +120,13 @@ def _one_value(name: str, value: Any) -> str:
 def _espresso(run: _Run, recipe: Recipe) -> Inputs:
     atoms = with_flags(run.atoms, along_cell=False)
     atoms.set_initial_magnetic_moments(np.clip(atoms.get_initial_magnetic_moments() / _VALENCE, -1, 1).round(4))
+    is_polarised = bool(atoms.get_initial_magnetic_moments().any())  # pw.x wants a moment to start spin from
     defaults = (
         {"title": run.title, "calculation": "relax", "nstep": recipe.max_steps, "tprnfor": True, "outdir": "scratch"}
         | {"forc_conv_thr": round(recipe.fmax * Bohr / Ry, 9), "input_dft": recipe.functional}
         | {"ecutwfc": round(recipe.cutoff / Ry, 5), "ecutrho": round(10 * recipe.cutoff / Ry, 4)}
         | {"occupations": "smearing", "smearing": "mv", "degauss": round(run.smearing / Ry, 7), "nosym": True}
-        | {"nspin": 1 + recipe.spin, "conv_thr": round(SCF_ENERGY / Ry, 11), "electron_maxstep": SCF_STEPS}
+        | {"nspin": 1 + is_polarised, "conv_thr": round(SCF_ENERGY / Ry, 11), "electron_maxstep": SCF_STEPS}
         | {"mixing_mode": "local-TF" if max(run.mesh) > 1 else "plain", "mixing_beta": 0.3}
     )
     namelists: dict[str, dict[str, Any]] = {}
@@ -149,7 +150,7 @@ def _espresso(run: _Run, recipe: Recipe) -> Inputs:
     ase.io.write(
         text, atoms, format="espresso-in", input_data=namelists, pseudopotentials=upfs, kpts=kpts, koffset=offsets
     )
-    method = espresso_method(recipe.functional, recipe.cutoff / Ry, atoms, recipe.spin, run.mesh)
+    method = espresso_method(recipe.functional, recipe.cutoff / Ry, atoms, is_polarised, run.mesh)
     return Inputs({"pw.in": text.getvalue(), "pseudopotentials.txt": _lines(upfs.values())}, [*upfs.values()], method)
 
 

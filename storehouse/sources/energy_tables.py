@@ -42,7 +42,7 @@ def read_energy_table(file: File, sheet: str | None) -> Iterator[TableRow | Skip
     if len(methods := sorted({row.cells["method"] for row in table.rows if "method" in row.cells})) > 1:
         raise InputError(f"{file.name} mixes the methods {', '.join(methods[:5])}. Ingest each from a table of its own")
     read_energy = table.number_reader("energy")
-    for where, cells, is_too_long in rows:
+    for where, cells, is_too_long, _ in rows:
         try:
             # In `Pt,O,1,4` the decimals have become the site.
             if is_too_long or re.fullmatch(r"-?\d+ \d+", f"{cells.get('energy')} {cells.get('site')}"):

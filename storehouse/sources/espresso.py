@@ -24,7 +24,7 @@ from storehouse.sources.calculations import (
     mesh_detail,
     spin_detail,
 )
-from storehouse.sources.labels import label_in
+from storehouse.sources.labels import labels_in
 from storehouse.sources.limits import check_count
 
 SIGNATURE = "Program PWSCF"
@@ -45,8 +45,8 @@ def read_log(text: str) -> Iterator[Calculation]:
         log = _Log(part[: part.rfind("\n") + 1])
         steps = log.read_steps()
         images = steps or ([log.atoms()] if log.symbols else [])
-        label = label_in(re.findall(r"Title:\s*(.*)", log.header))
-        yield Calculation(images, len(steps), log.method(), log.ending(len(steps)), log.rule(), index, label=label)
+        labels = labels_in(re.findall(r"Title:\s*(.*)", log.header))
+        yield Calculation(images, len(steps), log.method(), log.ending(len(steps)), log.rule(), index, labels=labels)
         index += len(steps)
 
 
@@ -170,9 +170,8 @@ class _Log:
         if not listed or "No symmetry found" not in self.header:
             return None
         points = np.array([_numbers(point) for point in listed]) @ self.cell.T / self.alat
-        # Time reversal leaves one of k and -k. Rounding to these steps joins what differs in the last digit.
-        places = np.rint(np.concatenate([points, -points]) * 5040).astype(int) % 5040
-        return [len(set(along)) for along in places.T.tolist()]
+        places = np.sort(np.concatenate([points, -points]) % 1, axis=0)  # time reversal left one of k and -k
+        return list((np.diff(places, axis=0, append=places[:1] + 1) > 1e-4).sum(axis=0))
 
     def ending(self, steps: int) -> Ending | None:
         text = self.text

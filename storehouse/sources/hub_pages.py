@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from storehouse.errors import InputError
-from storehouse.files import replacing
+from storehouse.files import cache_folder, replacing
 from storehouse.hashing import content_key
 from storehouse.records import Publication, Skip
 from storehouse.sources.ase_json import frame_of_json
-from storehouse.sources.download import cache_folder
 from storehouse.sources.hub import HubFile, Reaction, Term, finite, publication_from, reaction_from
 from storehouse.sources.hub_client import HubClient
 from storehouse.sources.packing import reading

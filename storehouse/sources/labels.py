@@ -21,16 +21,16 @@ class Label(NamedTuple):
         return _PREFIXES[self.role] + self.name
 
 
-def label_in(title: object) -> Label | None:
-    if not (found := _LABEL.search(str(title))):
-        return None
-    prefix, name = filter(None, found.groups())
-    return Label(next(role for role, own in _PREFIXES.items() if own == prefix), name)
+def labels_in(title: object) -> tuple[Label, ...]:
+    roles = {prefix: role for role, prefix in _PREFIXES.items()}
+    return tuple(
+        Label(roles[prefix or gas_prefix], key or gas) for prefix, key, gas_prefix, gas in _LABEL.findall(str(title))
+    )
 
 
 def read_label(manifest: File) -> Label:
     with reading(manifest.name, "the description of an exported run"):
-        label = label_in(json.loads(manifest.read())["label"])
-    if label is None:
+        labels = labels_in(json.loads(manifest.read())["label"])
+    if not labels:
         raise InputError(f"{manifest.name} has a label that no export wrote")
-    return label
+    return labels[0]

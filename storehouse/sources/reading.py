@@ -202,8 +202,11 @@ def _xyz_frame(block: list[str], file_format: str) -> Atoms:
     check_count(count := int(block[0]))
     if len(block) < count + 2:
         raise InputError(f"it is cut short: it has {max(len(block) - 2, 0):,} of its {count:,} atoms")
-    if not block[-1].endswith("\n") and count > 1 and _decimals(block[-1]) < min(map(_decimals, block[2:-1])) > 4:
-        raise InputError("it is cut short in its last number")
+    if not block[-1].endswith("\n") and count > 1:
+        if len(block[-1].split()) < min(len(line.split()) for line in block[2:-1]):
+            raise InputError("it is cut short in its last line")
+        if _decimals(block[-1]) < min(map(_decimals, block[2:-1])) > 4:
+            raise InputError("it is cut short in its last number")
     return next(get_ioformat(file_format).read(io.StringIO("".join(block)), slice(None)))
 
 

@@ -16,7 +16,7 @@ from storehouse.sources import espresso, vasp
 from storehouse.sources.atoms import LABEL_PREFIX, largest_free_force, to_frame
 from storehouse.sources.calculations import CONVERGED, STEP_LIMIT, Aim, Calculation, DftMethod, Ending
 from storehouse.sources.calculators import calculator_of, method_of
-from storehouse.sources.labels import Label, label_in
+from storehouse.sources.labels import Label, labels_in
 from storehouse.sources.packing import File, reading
 from storehouse.sources.reading import entries_of, output_text, parsed
 from storehouse.sources.texts import decode
@@ -41,7 +41,7 @@ class Run:
     ending: Ending | None = None
     rule: str | None = None
     calculator: str = ""
-    label: Label | None = None
+    labels: tuple[Label, ...] = ()  # they differ where inputs were copied from folder to folder
     aim: Aim | None = None
     guesses_fixed: bool = False  # its file names none
 
@@ -75,7 +75,7 @@ def _pieces(file: File, file_format: str) -> Iterator[Run]:
         for each in _calculations(file, file_format):
             index = each.index + max(each.steps, 1)
             run = Run(file.name, file.location, source, each.index, None, None, each.steps, each.method, each.ending)
-            run.calculator, run.label, run.aim = each.calculator, each.label, each.aim
+            run.calculator, run.labels, run.aim = each.calculator, each.labels, each.aim
             try:
                 if each.images:
                     run.first, run.rule = to_frame(each.images[0], each.index), each.rule
@@ -111,7 +111,7 @@ def _step(atoms: Atoms, index: int) -> Calculation:
     has_energy = getattr(atoms.calc, "results", {}).get("energy") is not None
     step = Calculation([atoms], int(has_energy), method_of(atoms), index=index, calculator=calculator_of(atoms))
     title, fmax, steps = (atoms.info.get(LABEL_PREFIX + name) for name in ("run", "fmax", "steps"))
-    step.label = label_in(title)
+    step.labels = labels_in(title)
     step.aim = Aim(float(fmax), int(steps)) if isinstance(fmax, Real) and isinstance(steps, Integral) else None
     return step
 
@@ -139,8 +139,8 @@ def _joined(pieces: Iterable[Run]) -> Iterator[Run]:
 def _continues(run: Run, piece: Run) -> bool:
     if (
         not (run.last and piece.first)
-        or (run.method, run.calculator, run.label) != (piece.method, piece.calculator, piece.label)
-        or _labels(run.last) != _labels(piece.first)
+        or (run.method, run.calculator, run.labels) != (piece.method, piece.calculator, piece.labels)
+        or _names(run.last) != _names(piece.first)
     ):
         return False
     if piece.last is None and piece.method is None:  # a frame without an energy
@@ -157,7 +157,7 @@ def _continues(run: Run, piece: Run) -> bool:
     return bool(moves.max() <= max(step for force, step in LONGEST_STEPS.items() if pull >= force))
 
 
-def _labels(frame: Frame) -> dict[str, str]:
+def _names(frame: Frame) -> dict[str, str]:
     """Numbers in `info` may count steps, but a name that changes is another run's."""
     return {key: value for key, value in decode(frame.info).items() if isinstance(value, str) and key != "time"}
 

@@ -21,12 +21,14 @@ from storehouse.records import Frame
 from storehouse.sources.atoms import to_atoms, to_frame
 from storehouse.sources.packing import File
 from storehouse.sources.spreadsheets import write_csv
+from storehouse.sources.tables import NoHeader, Row, read_table
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 FORMATS = ("csv", "parquet")
 _LISTS = ("symbols", "positions", "cell", "pbc", "fixed", "forces")  # JSON in a CSV file
+_REQUIRED = ("total_energy", *_LISTS)
 _TEXTS = ("info", "constraints", "arrays", "results")
 _ROWS = 1000  # held at a time
 
@@ -38,7 +40,7 @@ def write_table(path: Path, described: pa.Table, images: Iterable[Atoms], file_f
 
     vectors, flags = pa.list_(pa.list_(pa.float64())), pa.list_(pa.bool_())
     types = [pa.float64(), pa.list_(pa.string()), vectors, vectors, flags, flags, vectors, *[pa.string()] * len(_TEXTS)]
-    schema = pa.schema([*described.schema, *map(pa.field, ("total_energy", *_LISTS, *_TEXTS), types)])
+    schema = pa.schema([*described.schema, *map(pa.field, (*_REQUIRED, *_TEXTS), types)])
     contents = map(_content, images)
     batches = ([row | next(contents) for row in batch.to_pylist()] for batch in described.to_batches(_ROWS))
     if file_format == "parquet":
@@ -68,39 +70,51 @@ def _as_cell(value: Any) -> Any:
 
 
 def read_entries(file: File, file_format: str) -> Iterator[Callable[[], Atoms]]:
-    for row in _parquet_rows(file) if file_format == "parquet" else _csv_rows(file):
-        if not row.keys() >= set(_LISTS):
-            raise InputError(
-                f"{file.name} is not a table of structures from `export`: it lacks the columns {', '.join(_LISTS)}. "
-                "For adsorption energies, use `ingest energies`"
-            )
-        yield partial(_atoms, row)
+    try:
+        yield from (_parquet_entries if file_format == "parquet" else _csv_entries)(file)
+    except NoHeader:
+        raise InputError(
+            f"{file.name} is not a table of structures from `export`: it lacks the columns {', '.join(_REQUIRED)}. "
+            "For adsorption energies, use `ingest energies`"
+        ) from None
 
 
-def _parquet_rows(file: File) -> Iterator[dict[str, Any]]:
+def _parquet_entries(file: File) -> Iterator[Callable[[], Atoms]]:
     import pyarrow.parquet
 
     with file.open() as stream:
-        for batch in pyarrow.parquet.ParquetFile(stream).iter_batches(_ROWS):
-            yield from batch.to_pylist()
+        table = pyarrow.parquet.ParquetFile(stream)
+        if not set(table.schema_arrow.names) >= set(_REQUIRED):
+            raise NoHeader
+        for batch in table.iter_batches(_ROWS):
+            yield from (partial(_atoms, row) for row in batch.to_pylist())
 
 
-def _csv_rows(file: File) -> Iterator[dict[str, Any]]:
+def _csv_entries(file: File) -> Iterator[Callable[[], Atoms]]:
+    """It may have been through a spreadsheet since."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # a cell holds all of a structure's positions
-    with file.text() as text:
-        yield from (row for row in csv.DictReader(text) if any(row.values()))
+    table = read_table(file, {name: (name,) for name in (*_REQUIRED, *_TEXTS, "structure_id")}, _REQUIRED)
+    readers = {name: table.number_reader(name) for name in ("total_energy", "structure_id")}
+
+    def atoms_of(row: Row) -> Atoms:
+        if row.is_too_long or row.is_too_short:
+            raise InputError("it has more or fewer cells than the header")
+        lists = {name: json.loads(row.cells.get(name, "null")) for name in _LISTS}
+        return _atoms(
+            row.cells | lists | {name: read(row.cells[name]) for name, read in readers.items() if name in row.cells}
+        )
+
+    yield from (partial(atoms_of, row) for row in table.rows)
 
 
 def _atoms(row: dict[str, Any]) -> Atoms:
-    if None in row or (isinstance(row["symbols"], str) and None in row.values()):
-        raise InputError("it has more or fewer cells than the header")
-    symbols, positions, cell, pbc, fixed, forces = (
-        json.loads(row[name] or "null") if isinstance(row[name], str) else row[name] for name in _LISTS
-    )
+    if empty := [name for name in _LISTS if row[name] is None and name != "forces"]:
+        raise InputError(f"it has no {empty[0]}")
+    symbols, positions, cell, pbc, fixed, forces = (row[name] for name in _LISTS)
     numbers = np.array([atomic_numbers[symbol] for symbol in symbols])
     frame = Frame(
         Structure(numbers, np.array(positions), np.array(fixed, dtype=bool), np.array(cell), np.array(pbc)),
-        energy=None if row.get("total_energy") in (None, "") else float(row["total_energy"]),
+        energy=row.get("total_energy"),
         forces=forces,
         **{name: row.get(name) or None for name in _TEXTS},
     )

@@ -30,6 +30,7 @@ class Row(NamedTuple):
     where: str
     cells: dict[str, str]  # without the empty ones
     is_too_long: bool
+    is_too_short: bool
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,7 @@ def _table(place: str, lines: Lines, columns: Columns, required: Sequence[str]) 
             f"{place} {number}",
             {name: cells[index] for name, ((index, _),) in header.items() if index < len(cells) and cells[index]},
             any(cells[len(titles) :]),
+            any(titles[len(cells) :]),
         )
         for number, cells in filled
         if cells != titles  # tables that were joined repeat their header

@@ -23,7 +23,7 @@ from storehouse.sources.calculations import (
     mesh_detail,
     spin_detail,
 )
-from storehouse.sources.labels import label_in
+from storehouse.sources.labels import labels_in
 
 Setting = Callable[[str], str]  # an INCAR tag's value, or "" if it is not given
 _FUNCTIONALS = {"PE": "PBE", "RP": "RPBE", "RE": "revPBE", "PS": "PBEsol", "91": "PW91", "BF": "BEEF", "CA": "LDA"}
@@ -144,8 +144,9 @@ def _calculation(
             CONVERGED if says_converged else STEP_LIMIT if steps >= limit else Ending("unconverged", "it was stopped")
         )
     rule = f"{aim} within {limit} steps" if relaxes else None
-    # The POSCAR's comment belongs to the geometry, while one INCAR may have been copied to many.
-    return Calculation(images, steps, method, ending, rule, label=label_in(f"{setting('POSCAR')} {setting('SYSTEM')}"))
+    return Calculation(
+        images, steps, method, ending, rule, labels=labels_in(f"{setting('POSCAR')} {setting('SYSTEM')}")
+    )
 
 
 def vasp_method(setting: Setting, atoms: Atoms, potcars: list[str], mesh: Any) -> DftMethod | None:

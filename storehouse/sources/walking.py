@@ -40,7 +40,7 @@ Found = Run | HubFolder | HubFile | Skip | PassedOver
 
 @dataclass
 class _Exports:
-    """The folders that an export wrote. Runs in or under one are its runs, unless they say otherwise."""
+    """The folders that an export wrote. Runs in or under one get its label."""
 
     labels: dict[PurePath, Label] = field(default_factory=dict)
     unused: dict[PurePath, str] = field(default_factory=dict)  # with their locations
@@ -52,13 +52,15 @@ class _Exports:
 
     def label(self, run: Run) -> Run:
         if folder := next((each for each in run.name.parents if each in self.labels), None):
-            run.label = run.label or self.labels[folder]
+            run.labels = (self.labels[folder], *run.labels)
             self.unused.pop(folder, None)
         return run
 
     def not_run(self) -> Iterator[Run]:
         for folder, location in self.unused.items():
-            yield Run(folder, location, ending=Ending("unfinished", "it has no output yet"), label=self.labels[folder])
+            yield Run(
+                folder, location, ending=Ending("unfinished", "it has no output yet"), labels=(self.labels[folder],)
+            )
 
 
 def find_runs(paths: Sequence[Path], own: Path | None) -> Iterator[Found]:
@@ -238,7 +240,7 @@ class _Group:
         by_folder = defaultdict(list)
         runs = [*self.waiting, *self.recent]
         # An exported run's trajectory has what GPAW's log of the same run lacks: settings and fixed atoms.
-        logged = {run.name.parent for run in runs if run.calculator.startswith("gpaw") and run.label}
+        logged = {run.name.parent for run in runs if run.calculator.startswith("gpaw") and run.labels}
         for run in runs:
             if run.source and run.source.format in _VASP:
                 by_folder[run.name.parent].append(run)
@@ -252,7 +254,7 @@ class _Group:
                 if twin is None:
                     kept.append(_with_geometry(run, self.geometries[folder]))
                     continue
-                twin.label = run.label or twin.label
+                twin.labels += run.labels
                 if run.steps == twin.steps and run.ending and run.ending.state == "converged":
                     twin.ending = run.ending  # only the OUTCAR says so outright
             yield from kept

@@ -165,3 +165,21 @@ def test_text_stays_text_in_an_exported_table(store):
     store.export("out.csv")
     (row,) = csv.DictReader(Path("out.csv").read_text("utf-8").splitlines())
     assert (row["model"], row["adsorbate"]) == ("'=1+1", store.query("structures")["adsorbate"][0].as_py())
+
+
+def test_an_exported_table_comes_back_from_a_spreadsheet(store):
+    original = random_result(1)
+    store.ingest_structures(original, stage="relaxed", method="DFT")
+    store.export("out.csv")
+    titles, cells = csv.reader(Path("out.csv").read_text("utf-8").splitlines())
+    energy = titles.index("total_energy")
+    cells[energy] = cells[energy].replace(".", ",")
+    with Path("saved.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        lines = [["My results"], [title.replace("_", " ").title() for title in titles], cells, cells[:-3]]
+        csv.writer(file, delimiter=";").writerows(lines)
+    other = Store("other.db", progress=False)
+    report = other.ingest_structures("saved.csv", stage="relaxed", method="DFT")
+    assert list(report.failed) == ["it has more or fewer cells than the header"]
+    (back,) = other.structures()
+    assert (back, back.info["name"]) == (original, original.info["name"])
+    assert back.get_potential_energy() == original.get_potential_energy()

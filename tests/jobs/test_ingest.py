@@ -246,3 +246,5 @@ def test_a_file_that_ends_within_a_number_gives_no_wrong_one(store):
     ase.io.write("cut.xyz", molecule("H2O"), format="xyz")
     Path("cut.xyz").write_text(Path("cut.xyz").read_text()[:-15])
     assert "cut short in its last number" in str(store.ingest_structures("cut.xyz", stage="initial"))
+    Path("cut.xyz").write_text(Path("cut.xyz").read_text()[:-20])
+    assert "cut short in its last line" in str(store.ingest_structures("cut.xyz", stage="initial"))

@@ -241,6 +241,21 @@ def test_a_label_gives_way_to_the_atoms(guessed):
     assert "from another store" in str(Store("other.db", progress=False).ingest_runs(folder))
 
 
+def test_a_restart_with_another_folders_incar_finds_its_own_structure(store):
+    store.ingest_structures([mixed(site="fcc"), mixed(site="hcp")], stage="initial")
+    store.export_runs("runs", "vasp")
+    first, second = folders()["1"], folders()["2"]
+    shutil.copy(first / "INCAR", second)
+    run_vasp(second, start=relaxed(ase.io.read(second / "POSCAR"))[2], writer=vasprun)
+    store.ingest_runs(second)
+    assert rows(store, RESULTS) == [(2, 2, None)]
+
+
+def test_only_the_newest_structure_of_a_start_is_written(guessed):
+    assert "1 structures gave way" in str(guessed.export_runs("runs", "gpaw", where="adsorbate = 'O'"))
+    assert list(folders()) == ["2", "H2", "H2O", "slab"]
+
+
 def test_what_is_missing_is_listed_until_it_arrives(guessed, cli):
     export(guessed)
     runs = folders()

@@ -15,7 +15,7 @@ from ase.geometry import find_mic
 
 from storehouse import Store
 from storehouse.sources import packing
-from tests.helpers import disguised, rows, scalar, table_sizes
+from tests.helpers import disguised, raw, rows, scalar, table_sizes
 from tests.sources.dft_output import evaluated, outcar, pw_log, relaxation, vasprun
 
 
@@ -419,6 +419,8 @@ def test_the_real_logs_match_their_pairs(store, reference):
         twin = np.argmin([abs(atoms.get_potential_energy() - end.get_potential_energy()) for atoms in ends])
         assert_alike(start, starts[twin], energy=0.005, distance=1e-4)
         assert_alike(end, ends[twin], energy=0.005, distance=1e-4)
+    meshes = raw(store.location, "SELECT value FROM method_details WHERE subject LIKE 'k-point%'")
+    assert meshes == [("6×6×1",)] * 3
     cobalt = reference / "mamun" / "logs" / "C_Co_angstrom.pwo.gz"
     assert store.ingest_pairs(cobalt, cobalt, method=found[0][2]).known["relaxed structures"] == 1
 
