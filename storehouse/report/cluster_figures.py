@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from ase.data import chemical_symbols
-from ase.data.colors import jmol_colors
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import Normalize, PowerNorm, to_hex
+from matplotlib.colors import Normalize, PowerNorm, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from scipy.spatial.distance import pdist, squareform
@@ -104,19 +103,20 @@ def gallery(rows: Sequence[Row], clusters: Sequence[Structure], title: str, unit
     down = -(-len(rows) // across)
     figure = Figure((WIDE if across > 3 else NARROW, 1.9 * down + 0.3))
     figure.suptitle(title, x=0.01, ha="left", size=10)
+    colours = style.element_colours(frozenset(clusters[0].numbers.tolist()))
     posed = [_posed(cluster.positions) for cluster in clusters]
     reach = max(np.abs(points[:, :2]).max() for points in posed) + 0.4
     for place, (row, cluster, points) in enumerate(zip(rows, clusters, posed, strict=True), start=1):
         axes = figure.add_subplot(down, across, place, xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-        _balls_and_sticks(axes, cluster.numbers, points)
+        _balls_and_sticks(axes, np.array([to_rgb(colours[element]) for element in cluster.numbers]), points)
         energy = number(row["energy"], 3) if row["rank"] == 1 else f"+{row['above_lowest']:.3f}"
         kind = row["shape"] if row["relaxed"] else "single point"
         axes.set(xticks=[], yticks=[], frame_on=False)
         axes.set_xlabel(f"{row['rank']}.  {energy} {unit}\nminimum {row['minimum_id']}, {kind}", size=7.5, labelpad=0)
-    if len(elements := np.unique(clusters[0].numbers)) > 1:
-        for element in elements:
-            style.key(axes, chemical_symbols[element], to_hex(jmol_colors[element]))
-        figure.legend(loc="upper right", ncols=len(elements), handletextpad=0, borderaxespad=0.1, markerscale=1.6)
+    if len(colours) > 1:
+        for element, colour in colours.items():
+            style.key(axes, chemical_symbols[element], colour)
+        figure.legend(loc="upper right", ncols=len(colours), handletextpad=0, borderaxespad=0.1, markerscale=1.6)
     return figure
 
 
@@ -128,12 +128,12 @@ def _posed(positions: np.ndarray) -> np.ndarray:
     return Rotation.from_euler("xy", (14, 10), degrees=True).apply(centred @ principal) / typical_bond(positions)
 
 
-def _balls_and_sticks(axes: Axes, numbers: np.ndarray, points: np.ndarray) -> None:
+def _balls_and_sticks(axes: Axes, colours: np.ndarray, points: np.ndarray) -> None:
     """Painted from the back, where colours fade, as one collection: an artist for each bond would take seconds."""
     depth, radius = points[:, 2], 0.27
     fade = 0.6 * (depth.max() - depth) / max(np.ptp(depth), 2.0)
     shapes = []
-    for (x, y, z), colour, haze in zip(points, jmol_colors[numbers], fade, strict=True):
+    for (x, y, z), colour, haze in zip(points, colours, fade, strict=True):
         for shift, size, shade in ((0, 1, 0.45 * colour), (0, 0.93, 0.85 * colour), (0.15, 0.68, colour)):
             shapes.append((z, (x, y) + radius * (size * _CIRCLE + (-shift, shift)), shade + haze * (1 - shade)))
     for i, j in np.argwhere(np.triu(squareform(pdist(points)) < BONDED, 1)):
@@ -142,8 +142,8 @@ def _balls_and_sticks(axes: Axes, numbers: np.ndarray, points: np.ndarray) -> No
         side = 0.035 * np.array([-along[1], along[0]]) / max(np.hypot(*along[:2]), 1e-6)
         corners = np.array([first + side, last + side, last - side, first - side])
         shapes.append(((depth[i] + depth[j]) / 2 - 0.01, corners, np.full(3, 0.45 + 0.4 * (fade[i] + fade[j]))))
-    _, outlines, colours = zip(*sorted(shapes, key=lambda shape: shape[0]), strict=True)
-    axes.add_collection(PolyCollection(outlines, facecolors=colours, linewidths=0, rasterized=len(numbers) > 20))
+    _, outlines, faces = zip(*sorted(shapes, key=lambda shape: shape[0]), strict=True)
+    axes.add_collection(PolyCollection(outlines, facecolors=faces, linewidths=0, rasterized=len(points) > 20))
 
 
 def rank_changes(moves: Sequence[tuple[Row, Row, str]], system: str) -> Figure:

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii
-from ase.data.colors import jmol_colors
-from matplotlib.colors import to_hex
 
 from storehouse.geometry.structures import Structure
 from storehouse.report.descriptors import typical_bond
 from storehouse.report.parts import formula
+from storehouse.report.style import element_colours
 from storehouse.store.codec import decode_structure
 from storehouse.store.database import Database
 from storehouse.store.families import read_families
@@ -27,18 +26,12 @@ def read_exhibits(database: Database, ids: Iterable[int]) -> dict[str, Any]:
             stage = "start" if row.stage == "initial" else row.stage
             label = f"{formula(row.adsorbate)}, {stage}" if row.adsorbate else stage
             about = {"id": row.id, "label": label, "formula": row.formula, "flagged": row.id in family.flagged}
+            about["colours"] = {str(z): colour for z, colour in element_colours(frozenset(row.numbers)).items()}
             views.append(about | _geometry(decode_structure(row), row.kind == "cluster"))
             numbers.update(row.numbers)
         exhibits[str(structure_id)] = {"views": views, "lineage": _nested(family.lineage)}
-    elements = {
-        str(z): {"symbol": chemical_symbols[z], "colour": _colour(z), "radius": float(covalent_radii[z])}
-        for z in sorted(numbers)
-    }
+    elements = {str(z): {"symbol": chemical_symbols[z], "radius": float(covalent_radii[z])} for z in sorted(numbers)}
     return {"exhibits": exhibits, "elements": elements}
-
-
-def _colour(number: int) -> str:
-    return to_hex(jmol_colors[min(number, len(jmol_colors) - 1)])
 
 
 def _geometry(structure: Structure, is_cluster: bool) -> dict[str, Any]:

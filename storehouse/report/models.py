@@ -92,6 +92,8 @@ def _classifier(section: Section, name: str, scores: Row) -> None:
     if curves:
         caption = "Cross-validated: the share of outliers caught, against the share of good structures flagged."
         section.charts.append(Chart(f"roc {name}", "ROC curve", caption, partial(figures.roc, curves, name)))
+    else:
+        section.cautions.append("Its training record has no ROC curve.")
 
 
 def _parity(section: Section, summary: Row, rows: list[Row], is_trained: bool) -> None:

@@ -129,7 +129,7 @@ def heat_map(cells: dict[Alloy, Row], scale: Scale, title: str) -> Figure:
 
     is_small = count <= 5
     figure = Figure((style.NARROW, 3.9) if is_small else (WIDE, 4.9), layout="compressed")
-    figure.suptitle(title, x=0.02, ha="left", size=10)
+    figure.suptitle(style.wrapped(title) if is_small else title, x=0.02, ha="left", size=10)
     has_numbers = count <= 8
     if any(row["extrapolated"] for row in cells.values()):
         figure.supxlabel(f"{'*' if has_numbers else 'Dots:'} extrapolated", x=0.98, ha="right", size=8)

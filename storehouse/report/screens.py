@@ -27,10 +27,10 @@ _ORR = [
 ]
 _DFT = Column("dft_energy", "By DFT (eV)", 2, "The lowest published adsorption energy")
 _BINDING = [Column("site", "Site"), Column("energy", "Adsorption energy (eV)", 2)]
-_FLAGS = (
-    " An extrapolated energy is of an adsorbate that the model never saw with one of these elements. Where sites "
-    "are left out, their structures are flagged, and the slab may bind more strongly than shown."
-)
+_FLAGS = {
+    "extrapolated": " An extrapolated energy is of an adsorbate that the model never saw with one of these elements.",
+    "sites_flagged": " Where sites are left out, their structures are flagged, and the slab may bind more strongly.",
+}
 
 
 def screen_sections(tables: Tables) -> Iterator[Section]:
@@ -108,7 +108,7 @@ def _listing(title: str, caption: str, columns: Sequence[Column], rows: list[Row
         caption += f" DFT is {methods[0]}."
     else:
         columns = [*columns, Column("dft_method", "DFT method")]
-    caption += _FLAGS * any(row["extrapolated"] or row["sites_flagged"] for row in rows)
+    caption += "".join(meaning for flag, meaning in _FLAGS.items() if any(row[flag] for row in rows))
     return Listing(title, caption, [_RANK, *_SLAB, *columns, *_ORIGIN], rows, MOST_ROWS)
 
 
@@ -123,6 +123,8 @@ def _oxygen_reduction(section: Section, rows: list[Row], lowest: dict[tuple[int,
         f"{_doubt(first)}. Pt(111) has {figures.PLATINUM:.2f} V by construction."
     )
     section.findings.append(finding + _rivals(rows, [-row["limiting_potential"] for row in rows]))
+    if first["extrapolated"]:
+        section.findings.append(_without_extrapolation(rows))
     if first["uncertainty"] is not None:
         section.cautions.append(
             "Pt(111)'s own O and OH are predictions too. Their error is in each uncertainty, and shifts all rows alike."
@@ -137,6 +139,14 @@ def _oxygen_reduction(section: Section, rows: list[Row], lowest: dict[tuple[int,
     section.charts += _heat_maps(rows, Scale("limiting_potential", "Limiting potential (V)", "viridis", 0), "ORR")
     caption = "Each slab's lowest O and OH, as shifts from Pt(111) under the same model."
     section.listings.append(_listing("Candidates for oxygen reduction", caption, _ORR, rows))
+
+
+def _without_extrapolation(rows: list[Row]) -> str:
+    sound = [row for row in rows if not row["extrapolated"]]
+    if not sound:
+        return "All of them are extrapolated."
+    potential = number(sound[0]["limiting_potential"], 2, sound[0]["uncertainty"])
+    return f"Of the {len(sound):,} without extrapolation, {sound[0]['label']} ranks first, at {potential} V."
 
 
 def _doubt(row: Row) -> str:

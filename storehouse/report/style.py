@@ -1,13 +1,18 @@
 """One look for every figure, and its bytes in each format."""
 
 import io
+import math
+import textwrap
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import matplotlib.style
 import numpy as np
+from ase.data.colors import jmol_colors
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
@@ -21,7 +26,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e0
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
 WIDE, NARROW = 9.6, 4.7  # inches: the page's width, and half of it
 MANY = 60  # points, beyond which marks shrink and error bars would hide them
-LONGEST = 70  # characters in a line of a figure's text
+LONGEST, TITLE_WIDTH = 80, 46  # characters in any line of a figure's text, and in a line of a panel's title
 
 _STYLE = {
     "text.parse_math": False,  # a $ in a model's name is a dollar sign
@@ -61,6 +66,8 @@ def render(chart: Chart, formats: Sequence[str]) -> dict[str, bytes]:
         figure = chart.draw()
         for text in figure.findobj(Text):
             text.set_text("\n".join(map(_tamed, text.get_text().split("\n"))))
+        for axes in figure.axes:
+            axes.set_title(wrapped(axes.get_title("left")))
         for kind in formats:
             with io.BytesIO() as file, warnings.catch_warnings():
                 if kind == "svg":  # whose reader picks the fonts
@@ -70,10 +77,27 @@ def render(chart: Chart, formats: Sequence[str]) -> dict[str, bytes]:
     return files
 
 
+def wrapped(title: str) -> str:
+    """Matplotlib's own wrapping would parse dollar signs as TeX, whatever the style says."""
+    return textwrap.fill(title, TITLE_WIDTH)
+
+
 def _tamed(line: str) -> str:
     """XML has no control characters, and a very long name would squeeze the plot to nothing."""
     line = "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in line)
     return line if len(line) <= LONGEST else line[: LONGEST - 1] + "…"
+
+
+@cache
+def element_colours(numbers: frozenset[int]) -> dict[int, str]:
+    """Jmol's, except where two metals would look alike, as Pt and Ag do."""
+    chosen: dict[int, str] = {}
+    for number in sorted(numbers, reverse=True):
+        own = to_hex(jmol_colors[min(number, len(jmol_colors) - 1)])
+        taken = [to_rgb(colour) for colour in chosen.values()]
+        distinct = (each for each in (own, *PALETTE) if all(math.dist(to_rgb(each), other) > 0.25 for other in taken))
+        chosen[number] = own if number <= 10 else next(distinct, own)
+    return chosen
 
 
 def panel(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:

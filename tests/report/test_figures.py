@@ -11,6 +11,7 @@ from storehouse.report import descriptors
 from storehouse.report.clusters import cluster_sections
 from storehouse.report.descriptors import describe, project, radial_basis
 from storehouse.report.screens import screen_sections
+from storehouse.report.style import BLUE, element_colours
 from storehouse.sources.atoms import to_frame
 from tests.helpers import rows, scalar
 
@@ -64,6 +65,10 @@ def test_rank_changes_join_each_minimum_to_where_it_ended(full, draw):
         JOIN ranked_minima AS new ON new.minimum_id = f.ended_in AND new.model = 'emt'"""
     assert len(lines) >= 5
     assert {(ranks[False, old], ranks[True, new]) for old, new in lines} >= set(rows(full.store, expected))
+
+
+def test_metals_that_jmol_paints_alike_get_distinct_colours():
+    assert element_colours(frozenset({78, 47, 8, 1})) == {78: "#d0d0e0", 47: BLUE, 8: "#ff0d0d", 1: "#ffffff"}
 
 
 def cluster(atoms, noise=0.0, seed=0):

@@ -130,7 +130,8 @@ async function draw(view, elements) {
   const model = scene.addModel();
   model.addAtoms(atoms.map((atom) => ({ ...atom, elem: elements[atom.number].symbol })));
   for (const number of new Set(view.numbers)) {
-    const { symbol, colour: color, radius } = elements[number];
+    const { symbol, radius } = elements[number];
+    const color = view.colours[number];
     const balls = { sphere: { radius: 0.75, color }, stick: { radius: 0.13, color } };
     model.setStyle({ elem: symbol }, view.cell ? { sphere: { radius: Math.max(0.95 * radius, 0.45), color } } : balls);
   }
@@ -160,7 +161,7 @@ function show(button, exhibit, view, elements) {
   byId("lineage").replaceChildren(branch(exhibit.lineage));
   byId("legend").replaceChildren(
     ...[...new Set(view.numbers)].map((number) =>
-      element("span", {}, element("i", { style: `background: ${elements[number].colour}` }), elements[number].symbol),
+      element("span", {}, element("i", { style: `background: ${view.colours[number]}` }), elements[number].symbol),
     ),
   );
   byId("save").href = `data:text/plain,${encodeURIComponent(asXyz(view, elements))}`;
