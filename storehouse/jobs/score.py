@@ -1,6 +1,7 @@
 """Give each pending structure its adsorption energy under one model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -10,9 +11,6 @@ from storehouse.errors import InputError
 from storehouse.jobs.catalogue import NamedModel, look_up
 from storehouse.jobs.potentials import load_potential, named
 from storehouse.jobs.runner import Job, begin_task, run_pending, running
-from storehouse.jobs.site_scoring import SiteScorer
-from storehouse.jobs.total_scoring import TotalScorer
-from storehouse.models.site_ensemble import SiteEnsemble
 from storehouse.records import Report
 from storehouse.store import energies
 from storehouse.store.database import Database
@@ -56,13 +54,23 @@ def score_pending(
     """With `only_own`, a model of total energies scores just the structures that it relaxed."""
     name, model = chosen
     stored, task = begin_task(job, "score", model, name, {}, retry_failed)
-    scorer: SiteScorer | TotalScorer
     if model.kind == "sites":
-        scorer = SiteScorer(name, SiteEnsemble.load(model))
         inputs = energies.without_energy(stored, task.id, ["initial"])
     else:
-        scorer = TotalScorer(job, task, stored, name, potential)
         inputs = energies.without_energy(stored, task.id, ["generated", "relaxed"], only_own)
+    with job.database.reading() as connection:
+        if not connection.scalar(inputs.limit(1)):
+            return  # without the seconds that the scorers take to import
+    from storehouse.jobs.total_scoring import TotalScorer
+
+    scorer: Any
+    if model.kind == "sites":
+        from storehouse.jobs.site_scoring import SiteScorer
+        from storehouse.models.site_ensemble import SiteEnsemble
+
+        scorer = SiteScorer(name, SiteEnsemble.load(model))
+    else:
+        scorer = TotalScorer(job, task, stored, name, potential)
 
     def append(connection: Connection, results: Sequence[energies.Adsorption]) -> None:
         energies.add_adsorption_energies(connection, results, stored, job.id)

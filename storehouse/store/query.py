@@ -1,6 +1,7 @@
 """Run one SELECT in a sealed DuckDB, over copies of the tables that it needs."""
 
 import glob
+import os
 import re
 from functools import cache
 from importlib.resources import files
@@ -51,7 +52,10 @@ def run_query(database: Database, sql: str, values: dict[str, Any] | None = None
 
 
 def _run(database: Database, sql: str, values: dict[str, Any] | None, folder: str) -> pa.Table:
-    with duckdb.connect(config=_SEALED) as duck:
+    threads = os.environ.get("OMP_NUM_THREADS", "")  # how a batch system says what share of a node is ours
+    with duckdb.connect(
+        config=_SEALED | ({"threads": threads} if re.fullmatch("[1-9][0-9]*", threads) else {})
+    ) as duck:
         duck.execute(f"SET allowed_directories = [{_quoted(folder)}]; SET enable_external_access = false")
         statements = duck.extract_statements(sql)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
