@@ -141,7 +141,7 @@ class _Plan:
 
     def one_per_start(self, ids: Sequence[int]) -> list[int]:
         """The newest, since all would relax to the same end. Noisy samples may each find another."""
-        newest = {}
+        newest: dict[int, int] = {}
         for chunk in chunked(sorted(ids)):
             with self.database.reading() as connection:
                 rows = load_rows(connection, chunk)

@@ -88,6 +88,13 @@ def largest_free_force(frame: Frame) -> float:
     return float(np.linalg.norm(forces, axis=1).max(initial=0))
 
 
+def allowed_moves(atoms: Atoms, push: np.ndarray) -> np.ndarray:
+    """What its constraints leave of one push on every atom."""
+    pushed = atoms.copy()
+    pushed.set_positions(atoms.positions + push)
+    return np.asarray(pushed.positions - atoms.positions)
+
+
 def constrain(start: Frame, positions: np.ndarray) -> np.ndarray:
     """The nearest positions that the start's constraints allow, such as selective dynamics along one axis."""
     atoms = to_atoms(start)

@@ -15,6 +15,7 @@ from ase.data import atomic_numbers
 from storehouse.errors import InputError
 from storehouse.geometry.layout import VACUUM, find_layout
 from storehouse.geometry.structures import Batch, Structure
+from storehouse.sources.atoms import allowed_moves
 
 BOX_VACUUM = 12.0  # Å between the images of a molecule or cluster
 # In Bohr magnetons. A start above the true moment comes down, but one of zero never leaves it.
@@ -87,13 +88,13 @@ def with_flags(atoms: Atoms, along_cell: bool) -> Atoms:
     """A copy whose constraints are three flags per atom: for the cell vectors, or for x, y and z."""
     held = np.zeros((len(atoms), 3), dtype=bool)
     for axis, direction in enumerate(atoms.cell.array if along_cell else np.eye(3)):
-        held[:, axis] = np.linalg.norm(_moves(atoms, direction) - direction, axis=1) > 1e-8
+        held[:, axis] = np.linalg.norm(allowed_moves(atoms, direction) - direction, axis=1) > 1e-8
     flagged, kind = atoms.copy(), FixScaled if along_cell else FixCartesian
     whole = held.all(axis=1)
     partly = [kind(atom, held[atom]) for atom in np.flatnonzero(held.any(axis=1) & ~whole)]
     flagged.set_constraint([FixAtoms(mask=whole)] * bool(whole.any()) + partly)
     # The flags allow only moves that the constraints allow, so they are the same if they allow as many.
-    freedom = sum(_moves(atoms, direction)[:, axis] for axis, direction in enumerate(np.eye(3)))
+    freedom = sum(allowed_moves(atoms, direction)[:, axis] for axis, direction in enumerate(np.eye(3)))
     is_per_atom = all(
         isinstance(c, FixAtoms | FixCartesian | FixScaled | FixedLine | FixedPlane) for c in atoms.constraints
     )
@@ -102,9 +103,3 @@ def with_flags(atoms: Atoms, along_cell: bool) -> Atoms:
             f"its constraints are not along {'cell vectors' if along_cell else 'x, y and z'}, as this code's are"
         )
     return flagged
-
-
-def _moves(atoms: Atoms, push: np.ndarray) -> np.ndarray:
-    pushed = atoms.copy()
-    pushed.set_positions(atoms.positions + push)
-    return np.asarray(pushed.positions - atoms.positions)

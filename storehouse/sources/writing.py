@@ -20,7 +20,7 @@ from storehouse.errors import InputError
 from storehouse.files import replacing
 from storehouse.records import Frame, Skip
 from storehouse.sources import structure_tables
-from storehouse.sources.atoms import to_atoms, to_frame
+from storehouse.sources.atoms import allowed_moves, to_atoms, to_frame
 from storehouse.sources.reading import open_structures
 from storehouse.sources.texts import decode
 
@@ -139,9 +139,7 @@ class Losses:
 
 
 def _allowed_moves(atoms: Atoms) -> np.ndarray:
-    pushed = atoms.copy()
-    pushed.set_positions(atoms.positions + np.array([0.1, 0.2, 0.3]))
-    return np.sum(pushed.positions - atoms.positions, axis=0)
+    return allowed_moves(atoms, np.array([0.1, 0.2, 0.3])).sum(axis=0)
 
 
 def _same(first: Any, second: Any) -> bool:
