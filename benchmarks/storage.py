@@ -65,7 +65,6 @@ def ase_write(store: Store, path: Path, where: str) -> float:
     images = list(store.structures(where=where))
     for atoms, label in zip(images, labels, strict=True):
         atoms.info, atoms.calc = {}, SinglePointCalculator(atoms, energy=label.pop("energy"))
-        label["adsorbate"] += "*"  # ASE refuses a value that looks like one of its own
     began = time.perf_counter()
     with ase.db.connect(path) as database:
         for atoms, label in zip(images, labels, strict=True):
@@ -83,7 +82,7 @@ def ase_read(path: Path) -> dict[str, np.ndarray]:
 def ase_best(path: Path) -> dict[tuple[int, str], tuple[float, str]]:
     best: dict[tuple[int, str], tuple[float, str]] = {}
     for row in ase.db.connect(path).select(columns=["id", "energy", "key_value_pairs"], include_data=False):
-        group, entry = (row.slab_id, row.adsorbate[:-1]), (row.energy, row.site)
+        group, entry = (row.slab_id, row.adsorbate), (row.energy, row.site)
         best[group] = min(best.get(group, entry), entry)
     return best
 

@@ -77,7 +77,8 @@ def choose(database: Database, choice: Choice, from_start: bool, model_key: str,
         allowed = None if starts is None else set(starts)
         starts = [start for start in ranked if allowed is None or start in allowed]
         starts = starts[: choice.top] if choice.flagged else starts
-    current = run_query(database, _CURRENT).to_pydict()
+    sql = f"FROM ({_CURRENT}) WHERE start_id IN (SELECT unnest($ids::BIGINT[]))"
+    current = run_query(database, sql, {"ids": starts or []}).to_pydict()
     stands_for = dict(zip(current["start_id"], current["structure_id"], strict=True))
     wanted = stands_for.keys() & (starts or ())
     if samples or from_start:

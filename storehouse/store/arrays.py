@@ -75,14 +75,11 @@ def read_labels(connection: Connection, ids: Iterable[int]) -> dict[int, tuple[A
     return {row[0]: row[1:] for rows in chunks for row in rows}
 
 
-def split(values: np.ndarray, kind: str, offsets: np.ndarray) -> list[bytes]:
-    """The bytes of each structure's part of an array."""
+def split(values: np.ndarray, kind: str, offsets: np.ndarray) -> list[Any]:
+    """The bytes of each structure's part of an array. sqlite3 binds a bytearray much more quickly than bytes."""
     values = np.ascontiguousarray(values, kind)
-    sizes = np.diff(offsets) * (values.nbytes // len(values))
-    if sizes.min() == sizes.max():
-        return list(values.reshape(-1).view(f"V{sizes[0]}").tolist())
-    whole = values.tobytes()
-    return [whole[start:end] for start, end in pairwise([0, *np.cumsum(sizes).tolist()])]
+    whole = bytearray(values.data)
+    return [whole[start:end] for start, end in pairwise((offsets * (len(whole) // len(values))).tolist())]
 
 
 def write_labelled(
@@ -139,9 +136,12 @@ def write_labelled(
     )
 
 
-def _append(connection: Connection, table: Table, columns: dict[str, Any], **same: Any) -> tuple[int, list[int]]:
+def _append(connection: Connection, table: Table, columns: dict[str, Any], **same: Any) -> tuple[int, Sequence[int]]:
     """The last id before, and those of the new rows."""
     last = last_id(connection, table)
     append_columns(connection, table, columns, **same)
+    count = len(columns["key"])
+    if connection.dialect.name == "sqlite" and last_id(connection, table) == last + count:  # it leaves no gaps
+        return last, range(last + 1, last + count + 1)
     new = fetch_plain(connection, select(table.c.id).where(table.c.id > last).order_by(table.c.id))
     return last, [own for (own,) in new]

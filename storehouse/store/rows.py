@@ -60,7 +60,10 @@ def append_columns(connection: Connection, table: Table, columns: Mapping[str, S
     """The quick way to `append`: a list for each column, but one value for those that are the `same` throughout."""
     count = len(next(iter(columns.values())))
     defaults = {column.name: column.default.arg for column in table.c if column.default}  # type: ignore[attr-defined]
-    given = {name: [value] * count for name, value in (defaults | same).items()} | dict(columns)
+    same = defaults | same
+    if connection.dialect.name == "sqlite":  # whose driver takes a detour for each bool
+        same = {name: int(value) if isinstance(value, bool) else value for name, value in same.items()}
+    given = {name: [value] * count for name, value in same.items()} | dict(columns)
     stored = {}
     for name, values in given.items():
         kind = table.c[name].type.dialect_impl(connection.dialect)

@@ -35,6 +35,7 @@ def begin(connection: Connection, writes: bool, migrates: bool, patience: float)
     # SQLite alters a table by rebuilding it, which foreign keys would forbid half way.
     connection.exec_driver_sql(f"PRAGMA foreign_keys = {int(not migrates)}")
     if writes:
+        connection.exec_driver_sql("PRAGMA temp_store = MEMORY")  # else each long statement journals to a file
         # Taking the write lock up front waits for it; upgrading to it later would fail at once.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
     else:
