@@ -37,7 +37,8 @@ import sqlalchemy as sa
 from alembic import op
 revision, down_revision = "9000", "{}"
 def upgrade():
-    with op.batch_alter_table("structures", recreate="always" if op.get_bind().name == "sqlite" else "never") as batch:
+    recreate = "always" if op.get_bind().dialect.name == "sqlite" else "never"
+    with op.batch_alter_table("structures", recreate=recreate) as batch:
         batch.add_column(sa.Column("later", sa.Text))
     op.execute("UPDATE structures SET formula = formula || ' later'")
     {}

@@ -14,7 +14,7 @@ from storehouse.cli.output import output_format_option, print_table, say
 @force_option
 @with_store
 def backup(store: Store, out: str, force: bool) -> None:
-    """Copy the store to a SQLite file, while jobs go on.
+    """Copy the store to a SQLite file. Jobs need not stop for it.
 
     \b
     Example:

@@ -66,4 +66,4 @@ class Server:
         name = f"store{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE SCHEMA {name}")
-        return f"{self.url('postgres')}?options=-csearch_path={name}"
+        return f"{self.url('postgres')}?options=-csearch_path%3D{name}"

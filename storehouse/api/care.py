@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class CareMethods(StoreBase):
     def backup(self, out: PathLike, *, force: bool = False) -> Path:
-        """Copy one state of the store to a SQLite file, which is a store itself. Jobs may go on meanwhile."""
+        """Copy one state of the store to a SQLite file, which is a store itself."""
         from storehouse.store.copying import back_up
 
         if ":/" in str(out)[2:]:

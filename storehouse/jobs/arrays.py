@@ -54,7 +54,7 @@ def write_arrays(
     if energies is not None and (method is None or np.isinf(energies).any()):
         raise InputError("Energies need the `method` that gave them, and are finite, or NaN where there is none.")
     method = None if method is None else checked_name(method)
-    digest = hashlib.sha256(np.ascontiguousarray(batch.positions))
+    digest = hashlib.sha256(np.ascontiguousarray(batch.positions).data)
     digest.update(b"" if energies is None else energies.tobytes())
     source = Source(digest.hexdigest()[:32], "arrays", "arrays")
 

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -18,7 +19,7 @@ from storehouse.records import Frame, Report, SlabFacts
 from storehouse.store import checking, cluster_tables, jobs, merge_rules, minima, slabs, tables
 from storehouse.store.codec import decode_structure, decode_vectors
 from storehouse.store.database import Database
-from storehouse.store.merging import Merge
+from storehouse.store.merging import Merge, Rule
 from storehouse.store.rows import Values, ids_by_key
 from storehouse.store.structures import NewStructure
 
@@ -33,7 +34,8 @@ def merge(database: Database, other: Database, progress: bool) -> Report:
     with other.reading() as source, database.writing() as target:
         scratch = Job(0, database, Report(), False)
         finders = {name: MinimumFinder(System.named(name), scratch) for name in minima.systems(target)}
-        rules = merge_rules.RULES | {
+        rules: dict[Any, Rule] = {
+            **merge_rules.RULES,
             tables.slabs: _slabs,
             cluster_tables.minima: partial(_minima, finders),
             cluster_tables.evolution_states: _states,

@@ -51,25 +51,25 @@ def running(
         job_id = jobs.start_job(connection, kind, parameters, seed, device)
     report = Report(job_id)
 
-    def end(database: Database, state: str, summary: str) -> None:
+    def end(state: str, summary: str) -> None:
         with database.writing() as connection:
             jobs.end_job(connection, job_id, state, summary)
             if not report.added.total() and jobs.forget_job(connection, job_id):
                 report.job_id = None
 
     try:
-        with _heartbeat(database, job_id):
-            yield Job(job_id, database.patient(), report, progress)
+        with _heartbeat(database, job_id), database.patiently():
+            yield Job(job_id, database, report, progress)
     except BaseException as error:
         # If the store itself is the trouble, the next job marks this one as killed.
         with suppress(StoreError):
             end(
-                database,
                 "interrupted" if isinstance(error, KeyboardInterrupt) else "failed",
                 f"{report}\n{error}".strip(),
             )
         raise
-    end(database.patient(), "finished", str(report))
+    with database.patiently():
+        end("finished", str(report))
 
 
 @contextmanager

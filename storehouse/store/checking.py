@@ -57,7 +57,7 @@ def _rows_where(
 
 def _dangling_rows(connection: Connection) -> Iterator[Problem]:
     for table in tables.metadata.sorted_tables:
-        for rule in sorted(table.foreign_key_constraints, key=lambda rule: rule.column_keys):
+        for rule in sorted(table.foreign_key_constraints, key=lambda rule: str(rule.name)):
             other = rule.referred_table.alias()
             dangles: Any = ~exists().where(*(other.c[key.column.name] == key.parent for key in rule.elements))
             for column in rule.columns:

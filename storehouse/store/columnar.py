@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from sqlalchemy import (
@@ -36,7 +36,7 @@ from storehouse.store.rows import fetch_plain
 SMALL = 1  # blocks; a store with no longer table is read afresh each time
 KEPT_SUPERSEDED, KEPT_UNUSED = 3600, 30 * 86400  # seconds since a file was last used
 
-Copy = pa.Table | list[Path]
+Copy: TypeAlias = pa.Table | list[Path]
 _TYPES = {
     Integer: (pa.int64(), "BIGINT"),
     Double: (pa.float64(), "DOUBLE"),

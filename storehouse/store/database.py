@@ -1,13 +1,12 @@
 """Open a store, give out transactions, and turn the database's errors into ones that name the way out."""
 
-import copy
 import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Self
 
 from sqlalchemy import Connection, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
@@ -18,12 +17,14 @@ from storehouse.store import postgres, sqlite, versions
 LOCK_WAIT = 30.0  # seconds
 PATIENCE = 900.0  # seconds that a job under way waits for a lock, or for its server to come back
 
+_patience = ContextVar("patience", default=0.0)
+
 
 class Database:
     """`path` is None for a store on a server. `name` is fit for messages: it holds no password."""
 
     def __init__(self, location: str | os.PathLike[str], create: bool) -> None:
-        location, self._patience = os.fspath(location), 0.0
+        location = os.fspath(location)
         self.path = _sqlite_path(location)
         if self.path:
             self.name, self._engine = str(self.path), sqlite.make_engine(self.path, LOCK_WAIT)
@@ -44,11 +45,14 @@ class Database:
         """Whether `path` is the store itself."""
         return self.path is not None and path.exists() and path.samefile(self.path)
 
-    def patient(self) -> Self:
-        """The same store for a job that has work to lose."""
-        other = copy.copy(self)
-        other._patience = PATIENCE
-        return other
+    @contextmanager
+    def patiently(self) -> Iterator[None]:
+        """For a job that has work to lose. It holds for this thread alone."""
+        token = _patience.set(PATIENCE)
+        try:
+            yield
+        finally:
+            _patience.reset(token)
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A transaction that sees one state of the store."""
@@ -72,7 +76,7 @@ class Database:
             raise StoreError(f"{self.name} {explained}.") from (error if self.path else None)
 
     def _begin(self, writes: bool, migrates: bool) -> Connection:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + _patience.get()
         while True:
             try:
                 return self._try_to_begin(writes, migrates)
@@ -87,7 +91,7 @@ class Database:
         connection = self._engine.connect()
         try:
             if self.path:
-                sqlite.begin(connection, writes, migrates, self._patience)
+                sqlite.begin(connection, writes, migrates, _patience.get())
             else:
                 postgres.begin(connection, writes, LOCK_WAIT)
         except BaseException:

@@ -118,7 +118,7 @@ def _twins(connection: Connection, table: Table, rows: list[Values]) -> dict[str
     if table is tables.energies:  # only a method from elsewhere may give one structure several energies
         computed = select(tables.models.c.id).where(tables.models.c.kind != "method")
         places.append((["structure_id", "model_id", "kind"], table.c.model_id.in_(computed)))
-    twins = {}
+    twins: dict[str, int] = {}
     for names, condition in places:
         wanted = {row["key"]: place for row in rows if None not in (place := tuple(row[name] for name in names))}
         if wanted:

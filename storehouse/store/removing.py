@@ -87,7 +87,7 @@ class Removal:
         return table.c.job_id.in_(self.jobs)
 
     def _goes(self, table: Table) -> ColumnElement[bool]:
-        reasons = [
+        reasons: list[ColumnElement[bool]] = [
             table.c[name].in_(_listed(other.name))
             for name, other in links_of(table).items()
             if other is not _jobs and not any(table.c[name] is column for column in self._ignored)
@@ -173,7 +173,8 @@ def _indexed(connection: Connection, columns: list[Column[Any]]) -> Iterator[Non
     def has_index(column: Column[Any]) -> bool:
         table = column.table
         unique = [rule for rule in table.constraints if isinstance(rule, UniqueConstraint)]
-        return any(next(iter(index.columns)) is column for index in (table.primary_key, *table.indexes, *unique))
+        indexes: list[Any] = [table.primary_key, *table.indexes, *unique]
+        return any(next(iter(index.columns)) is column for index in indexes)
 
     names = {f"removing_{c.table.name}_{c.name}": c for c in columns if not has_index(c)}
     for name, column in names.items():

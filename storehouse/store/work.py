@@ -4,7 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, DateTime, Select, bindparam, delete, exists, func, literal, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    DateTime,
+    Select,
+    SelectBase,
+    bindparam,
+    delete,
+    exists,
+    func,
+    literal,
+    select,
+)
 
 from storehouse.hashing import content_key
 from storehouse.store import jobs, tables
@@ -60,7 +72,7 @@ def starts_without_result(task_id: int) -> Select[Any]:
     )
 
 
-def count(connection: Connection, inputs: Select[Any]) -> int:
+def count(connection: Connection, inputs: SelectBase) -> int:
     return connection.scalar(select(func.count()).select_from(inputs.subquery())) or 0
 
 

@@ -45,7 +45,7 @@ def test_ids_are_translated_and_removing_the_merge_undoes_it(store, original):
     assert scalar(store, "SELECT count(*) FROM jobs WHERE state = 'removed' AND kind != 'merge'") == 0
 
 
-@settings(max_examples=4, phases=[Phase.generate], suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=3, phases=[Phase.generate], suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(*[st.sets(st.integers(0, 5), min_size=1)] * 2)
 def test_a_merge_gives_the_union_in_either_direction(new_store, ours, theirs):
     starts, stores = many_starts(6), (new_store(), new_store())

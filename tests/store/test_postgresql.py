@@ -2,6 +2,7 @@ import os
 import subprocess
 import threading
 import traceback
+from pathlib import Path
 
 import pytest
 from sqlalchemy import text
@@ -26,7 +27,7 @@ def test_every_command_gives_the_same_rows_on_a_server(new_store, original, cli)
     assert store.status() == original.status()
     for command in (
         "screen --alloys Pt",
-        "score --pending --model EMT",
+        "score --pending --model emt",
         "models",
         "why 2",
         "export out.traj --stage generated",
@@ -34,7 +35,7 @@ def test_every_command_gives_the_same_rows_on_a_server(new_store, original, cli)
         "check",
     ):
         assert PASSWORD not in cli(*command.split(), "--db", store.location).output
-    assert PASSWORD not in str(store.query("FROM raw.jobs").to_pylist())
+    assert PASSWORD not in Path("report.html").read_text() + str(store.query("FROM raw.jobs").to_pylist())
 
 
 @pytest.mark.parametrize(
