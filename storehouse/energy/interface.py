@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from ase.data import chemical_symbols
 
+from storehouse.devices import gpu_memory, is_out_of_memory
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Batch
 from storehouse.records import Model
 
 KINDS = ("total", "adsorption")
+_GPU_BYTES = 32 * 2**20  # allowed per atom at first; a model that needs more has its passes halved
 
 
 class Prediction(NamedTuple):
@@ -30,14 +32,23 @@ class EnergyModel(ABC):
         self.elements = None if elements is None else frozenset(elements)
         self.device = device
         # Bounds the memory of one `_predict`; a larger structure goes alone. A GPU needs more to be busy.
-        self.atoms_per_pass = 32 if device == "cpu" else 512
+        self.atoms_per_pass = 32 if device == "cpu" else gpu_memory(device) // _GPU_BYTES
 
     def evaluate(self, batch: Batch) -> Prediction:
         self.refuse_unsuitable(batch)
         energies, forces = np.empty(len(batch)), np.empty((len(batch.numbers), 3))
         for structures in _passes(batch, self.atoms_per_pass):
-            energies[structures], forces[batch.atoms_of(structures)] = self._predict(batch.take(structures))
+            energies[structures], forces[batch.atoms_of(structures)] = self._within_memory(batch.take(structures))
         return Prediction(energies, forces)
+
+    def _within_memory(self, batch: Batch) -> Prediction:
+        try:
+            return self._predict(batch)
+        except Exception as error:
+            if len(batch) == 1 or not is_out_of_memory(error):
+                raise
+        self.atoms_per_pass = min(self.atoms_per_pass, len(batch.numbers) // 2)
+        return self.evaluate(batch)
 
     @abstractmethod
     def _predict(self, batch: Batch) -> Prediction: ...

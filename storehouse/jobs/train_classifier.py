@@ -101,7 +101,7 @@ def train_classifier(
             "recipe": asdict(recipe),
             "bridges": {bridge.name: bridge.model.key for bridge in chosen},
             "pairs": {"training": len(used)},
-            "data": sorted({pair.method for pair in used.values()}),
+            "data": sorted({str(pair.method) for pair in used.values()}),
             "validation": {
                 "all_levels": outliers.measures(probabilities, true, recipe.threshold),
                 "noise_free": outliers.measures(probabilities[quiet], true.take(quiet), recipe.threshold),

@@ -8,21 +8,23 @@ import torch
 from ase.data import covalent_radii
 from torch import Tensor
 
+from storehouse.devices import gpu_memory
 from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch
 from storehouse.models.settings import Architecture
 
 FADE = 0.3  # the outer share of an atom's reach over which its neighbours fade out
-# Edge features per pass through the network. On a CPU, small passes stay in the cache.
-_PASS_SIZE = {"cpu": 400_000, "cuda": 40_000_000}
+_CPU_PASS = 400_000  # edge features in one pass through the network; small passes stay in the cache
+_GPU_BYTES = 256  # of a GPU's memory per edge feature: a pass holds about 16 floats of each, and may take a quarter
 
 
 def passes(batch: Batch, architecture: Architecture, device: torch.device) -> list[np.ndarray]:
     """Groups of structures of about one pass each, without those that cannot move."""
     movable = np.flatnonzero(batch.max(~batch.fixed))
     nodes = batch.sum((~batch.fixed | architecture.update_fixed).astype(int))[movable]
+    size = _CPU_PASS if device.type == "cpu" else gpu_memory(str(device)) // _GPU_BYTES
     filled = np.cumsum(nodes) * architecture.neighbours * architecture.width
-    parts = np.split(movable, np.flatnonzero(np.diff(filled // _PASS_SIZE[device.type])) + 1)
+    parts = np.split(movable, np.flatnonzero(np.diff(filled // size)) + 1)
     return [part for part in parts if len(part)]
 
 
