@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from storehouse.store.sources import add_source
 from storehouse.vocabulary import STAGES
 
 # Each commit rewrites much of the keys' index, so labelled rows go in few transactions, of a few seconds each.
-PER_TRANSACTION, PER_PART = 200_000, 5_000
+PER_TRANSACTION, PER_PART = 250_000, 2_000
 
 
 def read_arrays(database: Database, stage: str | None, where: str | None, model: str | None) -> dict[str, np.ndarray]:
@@ -58,18 +59,18 @@ def write_arrays(
     digest.update(b"" if energies is None else energies.tobytes())
     source = Source(digest.hexdigest()[:32], "arrays", "arrays")
 
-    with collecting_rarely():
+    parameters = {"stage": stage, "method": method, "like": like is not None}
+    with running(database, "ingest arrays", parameters, progress) as job, collecting_rarely():
+        # Nothing can be removed while a job runs, so the rows that these labels name need no looking up again.
         labels = None if like is None else _labels_of(database, batch, like)
-        parameters = {"stage": stage, "method": method, "like": like is not None}
-        with running(database, "ingest arrays", parameters, progress) as job:
-            step = CHUNK if labels is None else PER_TRANSACTION
-            for start in range(0, len(batch), step):
-                with job.database.writing() as connection:
-                    model = add_method(connection, job, method) if method else None
-                    same = {"stage": stage, "source_id": add_source(connection, source, job.id), "job_id": job.id}
-                    for first in range(start, min(start + step, len(batch)), PER_PART):
-                        part = slice(first, min(first + PER_PART, start + step, len(batch)))
-                        _store(connection, job, batch, part, labels, energies, model, same)
+        step = CHUNK if labels is None else PER_TRANSACTION
+        for start in range(0, len(batch), step):
+            with database.writing() if labels is None else arrays.writing_labelled(database) as connection:
+                model = add_method(connection, job, method) if method else None
+                same = {"stage": stage, "source_id": add_source(connection, source, job.id), "job_id": job.id}
+                for first in range(start, min(start + step, len(batch)), PER_PART):
+                    part = slice(first, min(first + PER_PART, start + step, len(batch)))
+                    _store(connection, job, batch, part, labels, energies, model, same)
     return job.report
 
 
@@ -107,10 +108,10 @@ def _labels_of(database: Database, batch: Batch, like: Any) -> list[tuple[Any, .
         stored = arrays.read_labels(connection, sorted(set(ids)))
     if missing := set(ids) - stored.keys():
         raise InputError(f"`like` names structure {min(missing)}, which is not stored. Nothing was stored.")
-    labels = [stored[own] for own in ids]
-    numbers, wanted = arrays.split(batch.numbers, "u1", batch.offsets), [own[0] for own in labels]
-    if numbers != wanted:
-        index = next(i for i, pair in enumerate(zip(numbers, wanted, strict=True)) if pair[0] != pair[1])
+    labels = list(map(stored.__getitem__, ids))
+    wanted = list(map(itemgetter(0), labels))
+    if b"".join(wanted) != batch.numbers.tobytes() or list(map(len, wanted)) != batch.sizes.tolist():
+        index = next(i for i, numbers in enumerate(wanted) if numbers != batch[i].number_bytes)
         raise InputError(f"Entry {index} does not have the atoms of structure {ids[index]}. Nothing was stored.")
     return labels
 

@@ -1,6 +1,7 @@
 """Many structures at once, as flat arrays, without an object for each."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +15,7 @@ from storehouse.store.codec import as_json
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel
 from storehouse.store.rows import append_columns, chunked, fetch_plain, ids_after, last_id
+from storehouse.store.stamps import appending_in_bulk
 from storehouse.store.work import among, between, span_end
 
 PER_READ = 20_000  # rows
@@ -22,6 +24,7 @@ LABELS = ("kind", "formula", "adsorbate", "slab_id", "site_id")
 _structures, _energies = tables.structures, tables.energies
 _BLOBS = {"numbers": "u1", "positions": "<f8", "fixed": "?", "cell": "<f8"}
 _AXES = np.array([1, 2, 4], np.uint8)
+_SPELLED_PBC = [b"%d" % bits for bits in range(8)]
 
 
 def read_arrays(
@@ -75,11 +78,22 @@ def read_labels(connection: Connection, ids: Iterable[int]) -> dict[int, tuple[A
     return {row[0]: row[1:] for rows in chunks for row in rows}
 
 
-def split(values: np.ndarray, kind: str, offsets: np.ndarray) -> list[Any]:
+def _split(values: np.ndarray, kind: str, offsets: np.ndarray) -> list[Any]:
     """The bytes of each structure's part of an array. sqlite3 binds a bytearray much more quickly than bytes."""
     values = np.ascontiguousarray(values, kind)
     whole = bytearray(values.data)
     return [whole[start:end] for start, end in pairwise((offsets * (len(whole) // len(values))).tolist())]
+
+
+@contextmanager
+def writing_labelled(database: Database) -> Iterator[Connection]:
+    """The quickest transaction for `write_labelled`. The caller vouches for the ids that it gives."""
+    with (
+        database.writing(checks_links=False) as connection,
+        appending_in_bulk(connection, _structures),
+        appending_in_bulk(connection, _energies),
+    ):
+        yield connection
 
 
 def write_labelled(
@@ -98,10 +112,10 @@ def write_labelled(
     count, is_relaxed = len(batch), same["stage"] == "relaxed"
     pbc = (batch.pbc @ _AXES).tolist()
     blobs = {
-        "numbers": split(batch.numbers, "u1", batch.offsets),
-        "positions": split(batch.positions, "<f8", batch.offsets),
-        "cell": split(batch.cells, "<f8", np.arange(count + 1)),
-        "fixed": split(batch.fixed, "?", batch.offsets),
+        "numbers": _split(batch.numbers, "u1", batch.offsets),
+        "positions": _split(batch.positions, "<f8", batch.offsets),
+        "cell": _split(batch.cells, "<f8", np.arange(count + 1)),
+        "fixed": _split(batch.fixed, "?", batch.offsets),
     }
     values = [None] * count if energies is None else energies.tolist()
     spelled = [b"null" if value is None or value != value else b"%r" % value for value in values]
@@ -110,7 +124,7 @@ def write_labelled(
     )
     head, mark, tail = identity.partition(b'"?"')
     identities = [head + energy + tail for energy in spelled] if mark else [identity] * count
-    keys = content_keys(*blobs.values(), [b"%d" % bits for bits in pbc], identities)
+    keys = content_keys(*blobs.values(), list(map(_SPELLED_PBC.__getitem__, pbc)), identities)
 
     columns: dict[str, Any] = blobs | dict(zip(LABELS, labels, strict=True))
     columns |= {"key": keys, "pbc": pbc, "atom_count": batch.sizes.tolist()}
@@ -139,7 +153,7 @@ def write_labelled(
 def _append(connection: Connection, table: Table, columns: dict[str, Any], **same: Any) -> tuple[int, Sequence[int]]:
     """The last id before, and those of the new rows."""
     last = last_id(connection, table)
-    append_columns(connection, table, columns, **same)
+    append_columns(connection, table, columns, are_valid=True, **same)
     count = len(columns["key"])
     if connection.dialect.name == "sqlite" and last_id(connection, table) == last + count:  # it leaves no gaps
         return last, range(last + 1, last + count + 1)

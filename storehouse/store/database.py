@@ -38,7 +38,8 @@ class Database:
         if revision is None and not create:
             raise StoreError(f"There is no store at {self.name}. Pass --db, or make one with `storehouse ingest`.")
         if revision != versions.newest_revision():
-            with self._transaction(writes=True, migrates=True) as connection:
+            # SQLite alters a table by rebuilding it, which foreign keys would forbid half way.
+            with self.writing(checks_links=False) as connection:
                 versions.migrate(connection, self.name, self.path)
 
     def is_file(self, path: Path) -> bool:
@@ -58,14 +59,17 @@ class Database:
         """A transaction that sees one state of the store."""
         return self._transaction(writes=False)
 
-    def writing(self) -> AbstractContextManager[Connection]:
-        """A transaction that commits whole or not at all. No other one writes meanwhile, on either engine."""
-        return self._transaction(writes=True)
+    def writing(self, checks_links: bool = True) -> AbstractContextManager[Connection]:
+        """A transaction that commits whole or not at all. No other one writes meanwhile, on either engine.
+
+        Without `checks_links`, SQLite takes the caller's word for the foreign keys.
+        """
+        return self._transaction(True, checks_links)
 
     @contextmanager
-    def _transaction(self, writes: bool, migrates: bool = False) -> Iterator[Connection]:
+    def _transaction(self, writes: bool, checks_links: bool = True) -> Iterator[Connection]:
         try:
-            with self._begin(writes, migrates) as connection:
+            with self._begin(writes, checks_links) as connection:
                 yield connection
                 connection.commit()
         except IntegrityError:
@@ -75,11 +79,11 @@ class Database:
             # A driver's error can quote what it connected with.
             raise StoreError(f"{self.name} {explained}.") from (error if self.path else None)
 
-    def _begin(self, writes: bool, migrates: bool) -> Connection:
+    def _begin(self, writes: bool, checks_links: bool) -> Connection:
         deadline = time.monotonic() + _patience.get()
         while True:
             try:
-                return self._try_to_begin(writes, migrates)
+                return self._try_to_begin(writes, checks_links)
             except DBAPIError as error:
                 if time.monotonic() > deadline or not (sqlite if self.path else postgres).is_passing(
                     error.orig or error
@@ -87,11 +91,11 @@ class Database:
                     raise
             time.sleep(0.5)
 
-    def _try_to_begin(self, writes: bool, migrates: bool) -> Connection:
+    def _try_to_begin(self, writes: bool, checks_links: bool) -> Connection:
         connection = self._engine.connect()
         try:
             if self.path:
-                sqlite.begin(connection, writes, migrates, _patience.get())
+                sqlite.begin(connection, writes, checks_links, _patience.get())
             else:
                 postgres.begin(connection, writes, LOCK_WAIT)
         except BaseException:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib import import_module
-from itertools import chain, islice
+from itertools import islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -57,8 +57,13 @@ def append(connection: Connection, table: Table, rows: Sequence[Values]) -> None
         connection.execute(insert_missing(connection, table), rows)
 
 
-def append_columns(connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], **same: Any) -> None:
-    """The quick way to `append`: a list for each column, but one value for those that are the `same` throughout."""
+def append_columns(
+    connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], are_valid: bool = False, **same: Any
+) -> None:
+    """The quick way to `append`: a list for each column, but one value for those that are the `same` throughout.
+
+    With `are_valid`, SQLite would pass over a row that breaks a rule, which spares it a journal per statement.
+    """
     count = len(next(iter(columns.values())))
     defaults = {column.name: column.default.arg for column in table.c if column.default}  # type: ignore[attr-defined]
     same = defaults | same
@@ -74,7 +79,7 @@ def append_columns(connection: Connection, table: Table, columns: Mapping[str, S
     if not count:
         return
     if connection.dialect.name == "sqlite":
-        _insert_into_sqlite(connection, table, stored, count)
+        _insert_into_sqlite(connection, table, stored, count, are_valid)
         return
     with suppress(IntegrityError), connection.begin_nested():  # COPY cannot pass over a row
         with (
@@ -88,17 +93,23 @@ def append_columns(connection: Connection, table: Table, columns: Mapping[str, S
     connection.execute(insert_missing(connection, table), rows)
 
 
-def _insert_into_sqlite(connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], count: int) -> None:
+def _insert_into_sqlite(
+    connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], count: int, are_valid: bool
+) -> None:
     # Keys fall all over their index, which SQLite's usual 2 MB would write out and read back for every row.
     connection.exec_driver_sql("PRAGMA cache_size = -131072")
     width, marks = len(columns), f"({', '.join('?' * len(columns))})"
-    flat = list(chain.from_iterable(zip(*columns.values(), strict=True)))
+    flat: list[Any] = [None] * (width * count)
+    for place, values in enumerate(columns.values()):
+        flat[place::width] = values
     whole = count - count % _PER_STATEMENT
     with _driver_cursor(connection) as cursor:
         for first, end, size in ((0, whole, _PER_STATEMENT), (whole, count, 1)):
-            sql = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {', '.join([marks] * size)}"
+            sql = f"INTO {table.name} ({', '.join(columns)}) VALUES {', '.join([marks] * size)}"
             groups = (flat[row * width : (row + size) * width] for row in range(first, end, size))
-            cursor.executemany(f"{sql} ON CONFLICT DO NOTHING", groups)
+            cursor.executemany(
+                f"INSERT OR IGNORE {sql}" if are_valid else f"INSERT {sql} ON CONFLICT DO NOTHING", groups
+            )
 
 
 def ids_by_key(connection: Connection, table: Table, keys: Iterable[str]) -> dict[str, int]:

@@ -31,9 +31,8 @@ def make_engine(path: Path, wait: float) -> Engine:
     )
 
 
-def begin(connection: Connection, writes: bool, migrates: bool, patience: float) -> None:
-    # SQLite alters a table by rebuilding it, which foreign keys would forbid half way.
-    connection.exec_driver_sql(f"PRAGMA foreign_keys = {int(not migrates)}")
+def begin(connection: Connection, writes: bool, checks_links: bool, patience: float) -> None:
+    connection.exec_driver_sql(f"PRAGMA foreign_keys = {int(checks_links)}")
     if writes:
         connection.exec_driver_sql("PRAGMA temp_store = MEMORY")  # else each long statement journals to a file
         # Taking the write lock up front waits for it; upgrading to it later would fail at once.

@@ -4,12 +4,15 @@ So a copy of a block is current exactly if its stamp is the store's: across remo
 that began as copies of each other.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Integer, Table, select, text, true
 
 from storehouse.store import tables
 from storehouse.store.links import lasting_tables
+from storehouse.store.rows import last_id
 
 BLOCK_BITS = 15  # part of the format
 
@@ -75,6 +78,27 @@ def install(connection: Connection) -> None:
                     f"AS $$ BEGIN {body}; RETURN NULL; END $$; {start} {changed} EXECUTE FUNCTION {name}()"
                 )
         connection.exec_driver_sql(_stamp_all(connection, table, table.name))
+
+
+@contextmanager
+def appending_in_bulk(connection: Connection, table: Table) -> Iterator[None]:
+    """Stamp a keyed table's new blocks once, at the end: SQLite journals each statement that has a trigger.
+
+    No other connection sees the trigger missing, and an error that rolls the transaction back restores it.
+    """
+    name, trigger = _trigger_name(table, "INSERT"), None
+    if connection.dialect.name == "sqlite":
+        trigger = connection.scalar(text("SELECT sql FROM sqlite_master WHERE name = :name"), {"name": name})
+    if not trigger:
+        yield
+        return
+    before = last_id(connection, table)
+    connection.exec_driver_sql(f"DROP TRIGGER {name}")
+    yield
+    connection.exec_driver_sql(trigger)
+    if (last := last_id(connection, table)) > before:
+        for block in range(before + 1 >> BLOCK_BITS, (last >> BLOCK_BITS) + 1):
+            connection.exec_driver_sql(_UPSERT.format(f"VALUES ('{table.name}', {block}, random())"))
 
 
 def uninstall(connection: Connection) -> None:

@@ -85,6 +85,8 @@ def extent(connection: Connection, inputs: Select[Any]) -> Extent:
 def claim(connection: Connection, task: Task, inputs: Select[Any], job_id: int, limit: int) -> list[int]:
     """Lease the first `limit` of `inputs` that no live job holds."""
     now = jobs.now(connection)
+    if connection.dialect.name == "postgresql":  # which might else go through all the results for each batch
+        connection.exec_driver_sql("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
     unclaimed = ~exists().where(_claims.c.structure_id == _structures.c.id, _claims.c.task_id == task.id)
     rows = (
         inputs.add_columns(literal(task.id), literal(job_id), literal(now + jobs.LEASE, DateTime))

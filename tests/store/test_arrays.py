@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from storehouse import InputError
 from storehouse.hashing import content_key, content_keys
-from tests.helpers import batch_of, rows, scalar, slab
+from tests.helpers import batch_of, rows, scalar, slab, table_sizes
 
 
 def as_arrays(images):
@@ -70,7 +70,7 @@ def test_unlabelled_arrays_are_examined(store):
 )
 def test_bad_arrays_store_nothing(new_store, change, options, message):
     (store := new_store()).ingest_structures(slab("H"), stage="initial")
-    before = store.location.read_bytes()
+    before = table_sizes(store.location)
     with pytest.raises(InputError, match=message):
         store.write_arrays(as_arrays([slab("O")]) | change, stage="initial", **options)
-    assert store.location.read_bytes() == before
+    assert table_sizes(store.location) == before

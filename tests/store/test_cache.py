@@ -60,6 +60,14 @@ def test_no_change_leaves_a_stale_answer(cached, changes):
         assert cached.query(SQL) == afresh(cached, SQL)
 
 
+def test_a_bulk_write_is_seen_and_leaves_the_triggers_in_place(cached):
+    arrays = cached.read_arrays()
+    arrays["positions"] += 0.01
+    cached.write_arrays(arrays, stage="initial", like=arrays["ids"])
+    assert cached.query(SQL)["structure_id"].to_pylist() == list(range(1, 29))
+    assert cached.check().num_rows == 0
+
+
 def test_a_restored_backup_that_takes_another_course(new_store):
     store = new_store()
     store.ingest_structures(many_starts(6), stage="initial")
