@@ -93,7 +93,7 @@ def _work(job: str, location: Any, size: int, history: Path, begun: Any = None) 
     store, starts = Store(location, progress=False), many_starts(size) if job == "ingest" else []
     with _release(job, history):
         if begun:
-            begun.set()
+            begun.send(True)
         if job == "ingest":
             store.ingest_structures(starts, stage="initial")
         elif job == "generate":
@@ -116,12 +116,13 @@ def trials(new_location: Callable[[], Any], scratch: Path, kills: int, size: int
     undisturbed: dict[str, tuple[float, Any]] = {}
 
     def attempt(job: str, moment: float | None) -> tuple[Any, float, bool]:
-        location, begun = new_location(), PROCESSES.Event()
+        location, (heard, begun) = new_location(), PROCESSES.Pipe(duplex=False)
         if job in ("generate", "migration"):
             Store(location, progress=False).ingest_structures(starts, stage="initial")
         process = PROCESSES.Process(target=_work, args=(job, location, size, history, begun))
         process.start()
-        begun.wait(300)
+        begun.close()
+        heard.recv()
         began = time.monotonic()
         process.join(moment)
         process.kill()

@@ -10,7 +10,16 @@ from storehouse.api.screening import ScreeningMethods
 from storehouse.api.trust import TrustMethods
 
 
-class Store(ReportMethods, DataMethods, ScreeningMethods, TrustMethods, ClusterMethods, ReadingMethods, ArrayMethods, CareMethods):
+class Store(
+    ReportMethods,
+    DataMethods,
+    ScreeningMethods,
+    TrustMethods,
+    ClusterMethods,
+    ReadingMethods,
+    ArrayMethods,
+    CareMethods,
+):
     """A store at `location`, or at `STOREHOUSE_DB`, or `storehouse.db` here.
 
     Methods that add data create it; those that only read refuse a missing one. It holds no open file
