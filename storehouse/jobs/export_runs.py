@@ -25,11 +25,25 @@ from storehouse.sources.labels import MANIFEST, Label
 from storehouse.sources.recipes import Recipe
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, names_of_kind
+from storehouse.store.query import run_query
 from storehouse.store.rows import chunked
 from storehouse.store.runs import converged_results, method_named
 from storehouse.store.structures import load_frames, load_rows
 
 _NOUNS = {"structure": "structures", "clean slab": "clean slabs", "gas": "gases"}
+_DOUBTFUL = """
+WITH own AS (
+    SELECT s.*, r.model_id < max(r.model_id) FILTER (s.stage = 'generated') OVER (PARTITION BY s.start_id) AS is_older
+    FROM structures AS s JOIN raw.structures AS r ON r.id = s.structure_id
+)
+SELECT
+    count(*) FILTER (stage = 'generated' AND is_older) AS outdated,
+    count(*) FILTER (regexp_matches(flags, 'collision|dissociated|desorbed|reconstructed|intercalated')) AS broken
+FROM own WHERE structure_id IN (SELECT unnest($ids::BIGINT[]))"""
+_DOUBTS = {
+    "outdated": "structures were since generated again by a newer bridge; name its `model` in --where to skip them",
+    "broken": "structures failed a check of their bonds, and DFT may not mend that; their `start_id` is a safer start",
+}
 _SlabKey = tuple[int, tuple[int, int]]  # a slab's id, and its fixed atoms and box
 
 
@@ -79,6 +93,7 @@ def export_runs(
         except InputError as error:
             plan.report.fail(Skip(f"structure {row.id}", str(error)))
     plan.add_slabs()
+    plan.note_doubts()
 
     report, common = plan.report, {"code": code, "recipe": json.loads(json.dumps(asdict(recipe)))}
     # A folder that is there may hold a restart, so its inputs are left alone.
@@ -181,6 +196,11 @@ class _Plan:
                 name = f"slab-{frame.structure.formula}-{content_key(row.slab_key, slab[1])[:8]}"
                 about = {"slab_id": row.slab_id, "alloy": row.alloy, "facet": row.facet}
                 self._add_reference(name, frame, Label("clean slab", row.key), about)
+
+    def note_doubts(self) -> None:
+        ids = [folder.about["structure_id"] for folder in self.folders.values() if folder.label.role == "structure"]
+        (counts,) = run_query(self.database, _DOUBTFUL, {"ids": ids}).to_pylist()
+        self.report.notes.update({_DOUBTS[doubt]: count for doubt, count in counts.items() if count})
 
     def _add_reference(self, name: str, frame: Frame, label: Label, about: dict[str, Any]) -> None:
         self.folders[name] = _Folder(label, dft_inputs(self.code, frame, label, self.recipe), about)

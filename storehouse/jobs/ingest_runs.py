@@ -20,7 +20,6 @@ from storehouse.jobs.runner import Job, running
 from storehouse.progress import progress_bar
 from storehouse.records import Course, Report, Skip, Source
 from storehouse.sources.atoms import largest_free_force
-from storehouse.sources.calculations import DftMethod
 from storehouse.sources.cathub_folders import HubFolder
 from storehouse.sources.hub import HubFile, Method
 from storehouse.sources.runs import CONVERGED_FORCE, Run
@@ -96,8 +95,8 @@ class _Batches:
 
     job: Job
     named: str | None
-    methods: dict[StoredModel, DftMethod | None] = field(default_factory=dict)
-    gases: list[tuple[Run, StoredModel]] = field(default_factory=list)
+    methods: set[StoredModel] = field(default_factory=set)
+    references: list[tuple[Run, StoredModel, str]] = field(default_factory=list)  # gases and clean slabs, with the kind
     awaited: set[int] = field(default_factory=set)  # the methods that ran stored structures
 
     def store(self, runs: Sequence[tuple[Run, Method | None]]) -> list[Arrival | None]:
@@ -113,28 +112,30 @@ class _Batches:
             }
         for (run, published), model, (is_attached, end) in zip(runs, models, results, strict=True):
             if model and end and not published:
-                self.methods[model] = run.method
+                self.methods.add(model)
                 if kinds[end.id] == "adsorbate":
                     self.awaited.update([model.id] * is_attached)
-                elif kinds[end.id] == "molecule" and not self.named:
-                    self.gases.append((run, model))
+                elif kinds[end.id] in ("molecule", "slab") and not self.named:
+                    self.references.append((run, model, kinds[end.id]))
         return [end for _, end in results]
 
     def finish(self) -> None:
-        """A method that was set apart for its slabs' spin or k-points can still use the same gases."""
+        """Methods that were set apart still share the references on which their difference has no bearing."""
         with self.job.database.writing() as connection:
             methods = Methods(connection, self.job, None)
             shared = [
                 (run, model)
-                for model, method in self.methods.items()
-                for run, own in self.gases
-                if run.method and run.method == method and model != own and not methods.join(model, run.method)
+                for run, own, kind in self.references
+                if run.method
+                for model in methods.stored_variants(run.method)
+                if model != own
+                and (methods.has_slab(model, run.method) if kind == "slab" else not methods.join(model, run.method))
             ]
             if shared:
                 quiet = replace(self.job, report=Report())
                 _store(connection, quiet, [run for run, _ in shared], [model for _, model in shared])
                 self.job.report.added["energies"] += quiet.report.added["energies"]
-        for model in self.methods:
+        for model in sorted(self.methods.union(model for _, model in shared), key=lambda model: model.id):
             score_runs(self.job, model, is_awaited=model.id in self.awaited)
 
 

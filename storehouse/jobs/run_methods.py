@@ -9,7 +9,7 @@ from storehouse.jobs.hub_loader import add_hub_method
 from storehouse.jobs.ingest import add_method, unnamed_method
 from storehouse.jobs.runner import Job
 from storehouse.records import Model
-from storehouse.sources.calculations import DftMethod
+from storehouse.sources.calculations import MESH, DftMethod
 from storehouse.sources.hub import Method
 from storehouse.sources.runs import Run
 from storehouse.store.database import Database
@@ -61,6 +61,7 @@ class Methods:
         self.details: dict[int, dict[str, str]] = {}
         self.by_name: dict[str, StoredModel | None] = {}
         self.unnamed: dict[str, StoredModel] = {}
+        self.variants: dict[str, list[StoredModel]] = {}
 
     def of(self, run: Run, published: Method | None) -> StoredModel | None:
         connection, job = self.connection, self.job
@@ -100,11 +101,29 @@ class Methods:
         assert model
         return model
 
-    def join(self, model: StoredModel, method: DftMethod) -> str | None:
-        """Adds the run's details to the method's, unless they differ in a subject. Returns that subject."""
+    def stored_variants(self, method: DftMethod) -> list[StoredModel]:
+        if method.name not in self.variants:
+            found = self.variants[method.name] = []
+            for name, new in _variants(method):
+                if not (stored := method_named(self.connection, name)):
+                    break
+                if stored.key == new.key:
+                    found.append(stored)
+        return self.variants[method.name]
+
+    def has_slab(self, model: StoredModel, method: DftMethod) -> bool:
+        """Whether the method has run these metal atoms in this cell, with every detail the same."""
+        is_told = any(subject.startswith(MESH) for subject in method.details)
+        return is_told and method.details.items() <= self._details(model).items()
+
+    def _details(self, model: StoredModel) -> dict[str, str]:
         if model.id not in self.details:
             self.details[model.id] = details_of(self.connection, model.id)
-        known, own = self.details[model.id], {"settings": method.name} | method.details
+        return self.details[model.id]
+
+    def join(self, model: StoredModel, method: DftMethod) -> str | None:
+        """Adds the run's details to the method's, unless they differ in a subject. Returns that subject."""
+        known, own = self._details(model), {"settings": method.name} | method.details
         if (conflict := _conflict(known, own)) is None:
             add_details(self.connection, model.id, {s: v for s, v in own.items() if s not in known}, self.job.id)
             known |= own

@@ -9,6 +9,8 @@ from ase import Atoms
 from storehouse.geometry.layout import is_molecular
 from storehouse.sources.labels import Label
 
+MESH = "k-point mesh"
+
 
 @dataclass(frozen=True)
 class DftMethod:
@@ -35,7 +37,7 @@ def mesh_detail(atoms: Atoms, mesh: Any) -> dict[str, str]:
     if not metals or not isinstance(mesh, list | tuple | np.ndarray) or np.shape(mesh) != (3,):
         return {}
     box = "×".join(f"{length:.1f}" for length in atoms.cell.lengths())
-    return {f"k-point mesh for {Atoms(metals).get_chemical_formula()} in {box} Å": "×".join(map(str, mesh))}
+    return {f"{MESH} for {Atoms(metals).get_chemical_formula()} in {box} Å": "×".join(map(str, mesh))}
 
 
 def _metals(symbols: list[str]) -> list[str]:

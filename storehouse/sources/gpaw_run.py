@@ -20,13 +20,18 @@ def main() -> None:
     settings, steps = json.loads((folder / "settings.json").read_text()), folder / "relax.traj"
     atoms = last_frame(folder / "start.traj")
     has_begun = steps.exists() and steps.stat().st_size > 0
-    if has_begun:
-        atoms.positions = last_frame(steps).positions
+    before = last_frame(steps) if has_begun else atoms.copy()
+    atoms.positions = before.positions
     # With its stopping rule on record, a run that was killed can be told from one that converged.
     atoms.info |= {"storehouse_fmax": settings["fmax"], "storehouse_steps": settings["max_steps"]}
+    atoms.info["storehouse_settings"] = json.dumps(settings)
     atoms.calc = GPAW(**settings["calculator"], txt=str(folder / "gpaw.txt"))
     with BFGS(atoms, trajectory=str(steps), append_trajectory=has_begun) as optimiser:
         optimiser.run(settings["fmax"], settings["max_steps"])
+    # ASE does not write a restart's first step, which under changed settings may be its only one.
+    if has_begun and optimiser.nsteps == 0 and before.info != atoms.info:
+        with Trajectory(steps, "a") as frames:
+            frames.write(atoms)
 
 
 if __name__ == "__main__":

@@ -256,6 +256,19 @@ def test_only_the_newest_structure_of_a_start_is_written(guessed):
     assert list(folders()) == ["2", "H2", "H2O", "slab"]
 
 
+def test_an_export_names_structures_that_may_waste_a_run(store):
+    broken = slab("OH")
+    broken.positions[-1] += (0, 0, 3)
+    store.ingest_pairs([slab("O"), slab("OH")], [relaxed(slab("O"))[-1], broken], method="EMT")
+    assert "1 structures failed a check" in str(export(store, out="broken", where="flagged"))
+    store.generate()
+    assert "newer bridge" not in str(export(store, out="current", where="stage = 'generated'"))
+    store.train_bridge("mine", parent="shipped", epochs=1, validation=0)
+    store.generate("mine")
+    assert "newer bridge" not in str(export(store, out="newest", where="stage = 'generated'"))
+    assert "2 structures were since" in str(export(store, out="older", where="model LIKE 'shipped%'"))
+
+
 def test_what_is_missing_is_listed_until_it_arrives(guessed, cli):
     export(guessed)
     runs = folders()
@@ -295,6 +308,25 @@ def test_other_k_points_get_their_own_clean_slab_and_share_the_gases(guessed):
         export(guessed, out=out, k_length=k_length)
         ends = {name: run_vasp(path) for name, path in folders(out).items()}
         guessed.ingest_runs(out)
+    assert energies(guessed) == energies(guessed, f"{VASP} #2") == [pytest.approx(oxygen_energy(ends), abs=1e-5)]
+
+
+def test_another_pseudopotential_of_the_adsorbate_shares_the_clean_slab(guessed):
+    for out, oxygen in (("usual", "O"), ("soft", "O_s")):
+        export(guessed, out=out, pseudopotentials={"O": oxygen})
+        ends = {name: run_vasp(path) for name, path in folders(out).items()}
+        guessed.ingest_runs(out)
+    assert energies(guessed) == energies(guessed, f"{VASP} #2") == [pytest.approx(oxygen_energy(ends), abs=1e-5)]
+    assert not guessed.ingest_runs("usual", "soft").added.total()
+
+
+def test_gases_that_come_later_and_alone_reach_every_method(guessed):
+    for out, k_length in (("fine", 30), ("coarse", 15)):
+        export(guessed, out=out, k_length=k_length)
+        ends = {name: run_vasp(folders(out)[name]) for name in ("2", "slab")}
+        guessed.ingest_runs(out)
+    ends |= {gas: run_vasp(folders("coarse")[gas]) for gas in ("H2", "H2O")}
+    guessed.ingest_runs("coarse/gas-H2", "coarse/gas-H2O")
     assert energies(guessed) == energies(guessed, f"{VASP} #2") == [pytest.approx(oxygen_energy(ends), abs=1e-5)]
 
 
@@ -349,3 +381,22 @@ def test_the_round_trip_with_real_gpaw(store, cli):
     (pair,) = (pair for pair in load_pairs(store._database(), None) if pair.role == "training" and pair.adsorbate)
     assert pair.start.positions.tolist() == start.positions.tolist()
     assert find_mic(pair.end.positions - ends["2"].positions, start.cell)[1].max() < 1e-9
+
+    # With another cutoff, the gas is converged where it stands.
+    cli(
+        "export",
+        "runs",
+        "--for",
+        "gpaw",
+        "--where",
+        "structure_id = 2",
+        *cheap,
+        "--cutoff",
+        155,
+        "--fmax",
+        1,
+        "--force",
+    )
+    run(folders()["H2"])
+    store.ingest_runs(folders()["H2"])
+    assert rows(store, "SELECT state FROM runs WHERE model = 'GPAW RPBE 155 eV'") == [("converged",)]
