@@ -17,6 +17,7 @@ _COLUMNS = {
     "equation": ("equation",),
     "facet": ("facet",),
     "method": ("method", "model", "functional"),
+    "unit": ("unit", "units", "energy_unit"),
 }
 _REQUIRED = ("slab", "adsorbate", "energy")
 _UNIT = re.compile(r"[(\[]?([A-Za-z/ ]+)[)\]]?")
@@ -37,8 +38,9 @@ def read_energy_table(file: File, sheet: str | None) -> Iterator[TableRow | Skip
     rows, unit = table.rows, table.units.get("energy", "eV")
     if rows and "slab" not in rows[0].cells and (beneath := _UNIT.fullmatch(rows[0].cells.get("energy", ""))):
         rows, unit = rows[1:], beneath[1]  # a row of units under the header
-    if unit.lower() != "ev":
-        raise InputError(f"{file.name} has its energies in {unit}. Convert them to eV")
+    for each in (unit, *(row.cells.get("unit", unit) for row in rows)):
+        if each.lower() != "ev":
+            raise InputError(f"{file.name} has its energies in {each}. Convert them to eV")
     if len(methods := sorted({row.cells["method"] for row in table.rows if "method" in row.cells})) > 1:
         raise InputError(f"{file.name} mixes the methods {', '.join(methods[:5])}. Ingest each from a table of its own")
     read_energy = table.number_reader("energy")

@@ -103,6 +103,7 @@ def test_an_ambiguous_row_is_named_and_the_others_are_stored(store, row, message
         ("a.csv", CLEAN.encode("utf-16"), "UTF-8"),
         ("a.csv", CLEAN.replace("Au", '"Au').encode(), "unexpected end of data"),
         ("a.csv", CLEAN.replace("facet\n", "facet\n,,meV,\n").encode(), "in meV"),
+        ("a.csv", b"slab,adsorbate,energy,Unit\nPt,O,1,eV\nPt,H,-12,kcal/mol\n", "in kcal/mol"),
         ("a.csv", b"", "is empty"),
         ("a.xlsx", CLEAN.encode(), "cannot be read as a workbook"),
     ],
