@@ -21,7 +21,7 @@ def alloy_of(formula: str | None) -> str | None:
 
 
 def find_twins(
-    reactions: Mapping[int, tuple[str | None, Reaction]], stored: Iterable[StoredReaction]
+    reactions: Mapping[int, tuple[str | None, Reaction | StoredReaction]], stored: Iterable[StoredReaction]
 ) -> dict[int, str]:
     """The key of each (slab formula, reaction)'s twin: the same alloy and adsorbed terms, and the nearest energy."""
     alike = defaultdict(list)

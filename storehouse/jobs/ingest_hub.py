@@ -19,8 +19,13 @@ from storehouse.sources.hub import HubFile
 from storehouse.sources.hub_client import HubClient
 from storehouse.sources.packing import File
 from storehouse.store.database import Database
-from storehouse.store.sources import publication_of, reactions_of
+from storehouse.store.query import run_query
+from storehouse.store.sources import StoredReaction, add_hub_facts, publication_of, reactions_of
 from storehouse.vocabulary import DEFAULT_PUBLICATION
+
+_LISTED = """
+SELECT key, coalesce(alloy, surface) AS slab, hub_id AS number, site AS label, hub_facet AS face
+FROM raw.reactions WHERE hub_id IS NOT NULL"""
 
 
 def ingest_catalysis_hub(
@@ -69,21 +74,40 @@ def _load(job: Job, path: Path, publication: str | None, address: str | None, se
         hub.keep([reaction for reaction in hub.reactions if selection.admits(reaction, hub.slab_formula(reaction))])
         if left := total - len(hub.reactions):
             job.report.notes["reactions have other elements or adsorbates, and were left out"] += left
-    if hub.source.format == "catbench":
-        _drop_known(job, hub)
+    stand_ins = _drop_known(job, hub) if hub.source.format == "catbench" else []
     hub.source = replace(hub.source, location=address or hub.source.location)
-    HubLoader(job, hub).load()
-    return hub.publications[0].name if hub.source.format == "catbench" else None
+    (loader := HubLoader(job, hub)).load()
+    if hub.source.format != "catbench":
+        return None
+    name = hub.publications[0].name
+    if stand_ins:
+        _replace_stand_ins(job, name, loader.publications[name], stand_ins)
+    return name
 
 
-def _drop_known(job: Job, hub: HubFile) -> None:
-    """The bulk copy has nothing to add to a reaction that came with its structures from elsewhere."""
+def _drop_known(job: Job, hub: HubFile) -> list[StoredReaction]:
+    """The bulk copy has nothing to add to a reaction that came with its structures from elsewhere.
+
+    Returns the reactions that the hub has listed without structures.
+    """
     with job.database.reading() as connection:
         stored = reactions_of(connection, hub.publications[0].name)
     if others := [row for row in stored if row.source_key != hub.source.key]:
         twins = find_twins({n: (hub.slab_formula(each), each) for n, each in enumerate(hub.reactions)}, others)
         hub.keep([reaction for number, reaction in enumerate(hub.reactions) if number not in twins])
         job.report.known["reactions"] += len(twins)
+    return [row for row in stored if row.hub_id is not None and not row.has_structures]
+
+
+def _replace_stand_ins(job: Job, name: str, publication_id: int, stand_ins: Sequence[StoredReaction]) -> None:
+    """Their twins take over what the hub said, which needs no request."""
+    said = {row.pop("key"): row for row in run_query(job.database, _LISTED).to_pylist()}
+    with job.database.writing() as connection:
+        copied = [row for row in reactions_of(connection, name) if row.hub_id is None]
+        twins = find_twins({n: (said[row.key].pop("slab"), row) for n, row in enumerate(stand_ins)}, copied)
+        facts = [{"reaction_key": key} | said[stand_ins[number].key] for number, key in twins.items()]
+        add_hub_facts(connection, publication_id, facts)
+    job.report.added["sites, facets and ids from the hub"] += len(facts)
 
 
 def _read(database: Database, file: File, publication: str | None) -> HubFile:

@@ -181,11 +181,11 @@ def test_a_publication_without_a_bulk_copy_comes_from_the_hub_over_several_runs(
     assert (table_sizes(store.location), len(hub.requests)) == (sizes, 6)
 
 
-@pytest.mark.parametrize("requests", [2, None])
-def test_a_bulk_copy_that_appears_later_doubles_nothing(store, hub, uncopied, requests):
+@pytest.mark.parametrize(("requests", "later"), [(2, None), (None, None), (2, 0)])
+def test_a_bulk_copy_that_appears_later_doubles_nothing(store, hub, uncopied, requests, later):
     store.ingest_catalysis_hub(publication="Mine2024", max_requests=requests)
     copy_in_bulk(hub, "Mine2024")
-    store.ingest_catalysis_hub(publication="Mine2024")
+    store.ingest_catalysis_hub(publication="Mine2024", max_requests=later)
     assert stored_ids(store) == uncopied
     assert scalar(store, "SELECT count(structure_id) FROM published_reactions") == 2
 
