@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import device_option, file_format_option, retry_option, with_store
+from storehouse.cli.options import device_option, file_format_option, retry_option, scheduler_option, with_store
 from storehouse.cli.output import finish_input, output_format_option, print_table, printable, say
 
 _MODELS = "gupta, emt, chgnet, mace:..., uma:..., ase:module:factory, or lj for LJ clusters."
@@ -42,6 +42,7 @@ def _lengths(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option("--pressure", type=float, help="Paper preset: the selection pressure.  [default: 20]")
 @click.option("--radii", callback=_lengths, metavar="R[,R,R]", help="Paper preset: the sphere or ellipsoid, in Å.")
 @device_option
+@scheduler_option
 @with_store
 def evolve(store: Store, **options: Any) -> None:
     """Search for the low-energy structures of a cluster, such as LJ38, Au20 or Pt13Ni6.
@@ -70,6 +71,7 @@ def evolve(store: Store, **options: Any) -> None:
 @output_format_option
 @retry_option
 @device_option
+@scheduler_option
 @with_store
 def rerank(store: Store, show: int, output_format: str, **options: Any) -> None:
     """Rank a cluster's stored minima under another model, without searching again.

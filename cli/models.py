@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import device_option, force_option, pending_option, retry_option, with_store
+from storehouse.cli.options import (
+    device_option,
+    force_option,
+    pending_option,
+    retry_option,
+    scheduler_option,
+    with_store,
+)
 from storehouse.cli.output import finish_job, listing, say
 from storehouse.models.settings import PRESETS
 from storehouse.vocabulary import DEFAULT_VALIDATION, SHIPPED
@@ -95,6 +102,7 @@ def energy(store: Store, **options: Any) -> None:
 @click.option("--seed", default=0, show_default=True, help="Of the noise.")
 @retry_option
 @device_option
+@scheduler_option
 @with_store
 def generate(store: Store, **options: Any) -> None:
     """Generate relaxed structures from the stored starts.

@@ -29,6 +29,9 @@ store_option = click.option(
     help="The store: a file, or postgresql://USER@HOST/DATABASE.  [default: $STOREHOUSE_DB, else storehouse.db]",
 )
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run the model on the workers of this Dask scheduler, or scheduler file."
+)
 pending_option = click.option(
     "--pending",
     is_flag=True,
@@ -51,7 +54,7 @@ def with_store(command: Command) -> Command:
 
     @store_option
     @wraps(command)
-    def wrapper(**options: Any) -> Any:
-        return command(Store(named_location()), **options)
+    def wrapper(scheduler: str | None = None, **options: Any) -> Any:
+        return command(Store(named_location(), scheduler=scheduler), **options)
 
     return wrapper

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import Command, adsorption_option, device_option, pending_option, retry_option, with_store
+from storehouse.cli.options import (
+    Command,
+    adsorption_option,
+    device_option,
+    pending_option,
+    retry_option,
+    scheduler_option,
+    with_store,
+)
 from storehouse.cli.output import finish_input, finish_job, output_format_option, print_table, printable
 from storehouse.vocabulary import CLASSIFIER, SHIPPED, SITES
 
@@ -75,6 +83,7 @@ def enumerate_starts(store: Store, **options: Any) -> None:
 @adsorption_option
 @retry_option
 @device_option
+@scheduler_option
 @with_store
 def score(store: Store, **options: Any) -> None:
     """Compute adsorption energies, with their references under the same model.
@@ -94,6 +103,7 @@ def score(store: Store, **options: Any) -> None:
 @click.option("--top", default=20, show_default=True, type=click.IntRange(0), help="Candidates to print; 0 for all.")
 @output_format_option
 @device_option
+@scheduler_option
 @with_store
 def screen(store: Store, top: int, output_format: str, **options: Any) -> None:
     """Enumerate, generate, classify, score and rank: for oxygen reduction with O,OH and hydrogen evolution with H.

@@ -8,7 +8,14 @@ from typing import Any
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import adsorption_option, device_option, pending_option, retry_option, with_store
+from storehouse.cli.options import (
+    adsorption_option,
+    device_option,
+    pending_option,
+    retry_option,
+    scheduler_option,
+    with_store,
+)
 from storehouse.cli.output import finish_job, say
 from storehouse.vocabulary import CLASSIFIER, SHIPPED
 
@@ -43,6 +50,7 @@ def classifier(store: Store, **options: Any) -> None:
 @click.option("--model", default=CLASSIFIER, show_default=True, help="A classifier's name, or a .safetensors file.")
 @retry_option
 @device_option
+@scheduler_option
 @with_store
 def classify(store: Store, **options: Any) -> None:
     """Flag the generated structures that are likely to be wrong.
@@ -66,6 +74,7 @@ def classify(store: Store, **options: Any) -> None:
 @adsorption_option
 @retry_option
 @device_option
+@scheduler_option
 @with_store
 def refine(store: Store, **options: Any) -> None:
     """Relax chosen generated structures with a potential, and score them.

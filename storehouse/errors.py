@@ -27,3 +27,7 @@ class StoreError(StorehouseError):
 
 class QueryError(StorehouseError):
     """SQL that is wrong or not a single SELECT."""
+
+
+class WorkerError(StorehouseError):
+    """A Dask scheduler or worker that is lost or cannot do the work. The work stays pending."""

@@ -23,5 +23,6 @@ class Store(
     """A store at `location`, or at `STOREHOUSE_DB`, or `storehouse.db` here.
 
     Methods that add data create it; those that only read refuse a missing one. It holds no open file
-    between calls, so it needs no closing. `progress` shows bars on stderr.
+    between calls, so it needs no closing. `progress` shows bars on stderr. With `scheduler`, a Dask
+    address or cluster, the models run on its workers.
     """

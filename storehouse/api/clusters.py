@@ -46,10 +46,10 @@ class ClusterMethods(StoreBase):
         options = EvolveOptions(checked_seed(seed), preset, operators, fresh, energy_floor, population, pressure, radii)
         budget = None if max_force_calls is None else int(max_force_calls)
         composition = System.named(system)
-        name, potential = cluster_potential(composition, model, device)
-        return evolve(
-            self._database(create=True), composition, name, potential, options, stop_at, budget, self.progress
-        )
+        with self._workers() as workers:
+            name, potential = cluster_potential(composition, model, device, workers)
+            database = self._database(create=True)
+            return evolve(database, composition, name, potential, options, stop_at, budget, self.progress)
 
     def rerank(
         self,
@@ -70,7 +70,18 @@ class ClusterMethods(StoreBase):
 
         database, composition = self._database(), System.named(system)
         refuse_unknown(database, composition)
-        name, potential = cluster_potential(composition, model, device)
-        return rerank(
-            database, composition, name, potential, relax, top, old, energy_floor, retry_failed, self.progress
-        )
+        with self._workers() as workers:
+            name, potential = cluster_potential(composition, model, device, workers)
+            return rerank(
+                database,
+                composition,
+                name,
+                potential,
+                relax,
+                top,
+                old,
+                energy_floor,
+                retry_failed,
+                self.progress,
+                workers,
+            )

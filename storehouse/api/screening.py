@@ -38,12 +38,9 @@ class ScreeningMethods(StoreBase):
         from storehouse.jobs.score import choose_energy_model, score
 
         database = self._database(create=True)
-        return score(
-            database,
-            *choose_energy_model(database, model, device, gives_adsorption_energies),
-            retry_failed,
-            self.progress,
-        )
+        with self._workers() as workers:
+            chosen, potential = choose_energy_model(database, model, device, gives_adsorption_energies, workers)
+            return score(database, chosen, potential, retry_failed, self.progress, workers)
 
     def screen(
         self,
@@ -59,16 +56,9 @@ class ScreeningMethods(StoreBase):
         from storehouse.jobs.screen import screen
         from storehouse.jobs.surfaces import SurfaceRequest
 
-        return screen(
-            self._database(create=True),
-            SurfaceRequest.of(**surfaces),
-            adsorbates,
-            model,
-            bridge,
-            classifier,
-            device,
-            self.progress,
-        )
+        database, request = self._database(create=True), SurfaceRequest.of(**surfaces)
+        with self._workers() as workers:
+            return screen(database, request, adsorbates, model, bridge, classifier, device, self.progress, workers)
 
     def train_energy(
         self,
@@ -119,5 +109,6 @@ class ScreeningMethods(StoreBase):
         """Generate a relaxed structure, or noisy samples, for each start that lacks them under `model`."""
         from storehouse.jobs.generate import generate
 
-        seed = checked_seed(seed)
-        return generate(self._database(create=True), model, noise, samples, seed, device, retry_failed, self.progress)
+        seed, database = checked_seed(seed), self._database(create=True)
+        with self._workers() as workers:
+            return generate(database, model, noise, samples, seed, device, retry_failed, self.progress, workers)

@@ -37,7 +37,8 @@ class TrustMethods(StoreBase):
         """Give each generated adsorption structure that lacks it a probability of being an outlier."""
         from storehouse.jobs.classify import classify
 
-        return classify(self._database(), model, device, retry_failed, self.progress)
+        with self._workers() as workers:
+            return classify(self._database(), model, device, retry_failed, self.progress, workers)
 
     def refine(
         self,
@@ -60,6 +61,7 @@ class TrustMethods(StoreBase):
         from storehouse.jobs.refine import choose_potential, refine
 
         database, choice = self._database(), Choice(flagged, top, where, ranked_by)
-        chosen, potential = choose_potential(database, model, device, gives_adsorption_energies)
         rule = Rule(float(fmax), int(max_steps))
-        return refine(database, chosen, potential, choice, rule, from_start, retry_failed, self.progress)
+        with self._workers() as workers:
+            chosen, potential = choose_potential(database, model, device, gives_adsorption_energies, workers)
+            return refine(database, chosen, potential, choice, rule, from_start, retry_failed, self.progress, workers)

@@ -25,6 +25,7 @@ class EnergyModel(ABC):
     """A back end gives `settings` that identify it by content, and implements `_predict`."""
 
     force_tolerance = 5e-3  # eV/Å to which a cluster is relaxed; networks compute in single precision
+    error: InputError | None = None  # the last that a forgiving model swallowed
 
     def __init__(self, settings: dict[str, Any], kind: str, elements: Iterable[str] | None, device: str) -> None:
         self.identity = Model("potential", settings | {"energy": kind})
@@ -37,7 +38,7 @@ class EnergyModel(ABC):
     def evaluate(self, batch: Batch) -> Prediction:
         self.refuse_unsuitable(batch)
         energies, forces = np.empty(len(batch)), np.empty((len(batch.numbers), 3))
-        for structures in _passes(batch, self.atoms_per_pass):
+        for structures in passes_of(batch, self.atoms_per_pass):
             energies[structures], forces[batch.atoms_of(structures)] = self._within_memory(batch.take(structures))
         return Prediction(energies, forces)
 
@@ -62,7 +63,7 @@ class EnergyModel(ABC):
             )
 
 
-def _passes(batch: Batch, most_atoms: int) -> Iterator[np.ndarray]:
+def passes_of(batch: Batch, most_atoms: int) -> Iterator[np.ndarray]:
     first = 0
     while first < len(batch):
         fitting = int(np.searchsorted(batch.offsets, batch.offsets[first] + most_atoms, side="right")) - 1

@@ -50,9 +50,21 @@ class KernelModel(EnergyModel):
         """Answer each trial until `advance` says stop."""
 
 
+class DistantModel(EnergyModel):
+    """A model on other machines. A whole relaxation runs there."""
+
+    @abstractmethod
+    def relax(self, batch: Batch, rule: Rule) -> Relaxation: ...
+
+    @abstractmethod
+    def forgiving(self) -> EnergyModel: ...
+
+
 def relax(model: EnergyModel, batch: Batch, rule: Rule = Rule()) -> Relaxation:  # noqa: B008
     if not rule.fmax > 0 or rule.max_steps < 0:
         raise InputError(f"fmax must be positive and max_steps at least 0, not {rule.fmax} and {rule.max_steps}.")
+    if isinstance(model, DistantModel):
+        return model.relax(batch, rule)
     if isinstance(model, KernelModel):
         model.refuse_unsuitable(batch)
 

@@ -15,7 +15,7 @@ import safetensors.numpy
 
 from storehouse.energy.descent import Rule
 from storehouse.energy.interface import EnergyModel
-from storehouse.energy.relax import KernelModel, Relaxation, relax
+from storehouse.energy.relax import DistantModel, KernelModel, Relaxation, relax
 from storehouse.evolver.scale import Scale
 from storehouse.geometry.checks import Verdict
 from storehouse.geometry.clusters import Survey, System, survey
@@ -96,9 +96,8 @@ class Search(ABC):
             self.generation += 1
             self.queue = self._propose()
         rule, left = self._rule(), budget - self.force_calls
-        together = (
-            len(self.queue) if isinstance(self.model, KernelModel) else self.model.atoms_per_pass // len(self.system)
-        )
+        is_parallel = isinstance(self.model, KernelModel | DistantModel)
+        together = len(self.queue) if is_parallel else self.model.atoms_per_pass // len(self.system)
         proposals = self.queue[: max(1, min(together, left // (rule.max_steps + 1)))]
         starts = Batch.of([self.system.at(proposal.positions) for proposal in proposals])
         result = relax(self.model, starts, rule._replace(max_steps=min(rule.max_steps, left - 1)))

@@ -1,6 +1,7 @@
 """Give each generated adsorption structure its probability of being an outlier."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ase.data import atomic_numbers
@@ -10,8 +11,9 @@ from storehouse.geometry.lattice import displacements
 from storehouse.geometry.structures import Batch
 from storehouse.jobs.catalogue import choose_model
 from storehouse.jobs.runner import Failure, begin_task, run_pending, running
+from storehouse.jobs.workers import Workers, host
 from storehouse.models.classifier import Classifier
-from storehouse.models.loading import pick_device
+from storehouse.models.loading import device_of
 from storehouse.records import Report
 from storehouse.store import trust
 from storehouse.store.codec import decode_structure
@@ -19,17 +21,19 @@ from storehouse.store.database import Database
 from storehouse.store.structures import load_rows
 
 
-def classify(database: Database, model: str, device: str, retry_failed: bool, progress: bool) -> Report:
+def classify(
+    database: Database, model: str, device: str, retry_failed: bool, progress: bool, workers: Workers | None
+) -> Report:
     name, chosen = choose_model(database, model, "classifier")
-    target = pick_device(device)
-    classifier, threshold = Classifier.load(chosen).to(target), chosen.settings["threshold"]
+    classifier, threshold = host(partial(Classifier.load, chosen, device), workers), chosen.settings["threshold"]
     known = {atomic_numbers[symbol] for symbol in chosen.settings["elements"]}
 
     def compute(rows: Sequence[Row[Any]]) -> list[tuple[int, float] | Failure]:
         with database.reading() as connection:
             starts = Batch.of([decode_structure(row) for row in load_rows(connection, [row.parent_id for row in rows])])
         generated = Batch.of([decode_structure(row) for row in rows])
-        probabilities = classifier.probabilities(generated, displacements(starts, generated.positions)).tolist()
+        moves = displacements(starts, generated.positions)
+        probabilities = classifier.call(Classifier.probabilities, generated, moves).tolist()
         return [
             (row.id, probability) if known.issuperset(row.numbers) else refusal(row)
             for row, probability in zip(rows, probabilities, strict=True)
@@ -39,9 +43,8 @@ def classify(database: Database, model: str, device: str, retry_failed: bool, pr
         unknown = ", ".join(sorted(decode_structure(row).composition.keys() - chosen.settings["elements"]))
         return Failure(f"{name} never saw {unknown}; teach one with `train classifier`")
 
-    with running(
-        database, "classify", {"model": name, "retry_failed": retry_failed}, progress, device=str(target)
-    ) as job:
+    parameters = {"model": name, "retry_failed": retry_failed}
+    with running(database, "classify", parameters, progress, None, classifier.call(device_of), workers) as job:
         stored, task = begin_task(job, "classify", chosen, name, {}, retry_failed)
 
         def append(connection: Connection, results: Sequence[tuple[int, float]]) -> None:

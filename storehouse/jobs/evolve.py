@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
+from storehouse.energy.forgiving import failure_of, forgiving
 from storehouse.energy.interface import EnergyModel
 from storehouse.errors import InputError, StoreError
 from storehouse.evolver.adaptive import AdaptiveSearch, checked_operators
@@ -17,7 +18,7 @@ from storehouse.geometry.clusters import System, isolated
 from storehouse.hashing import content_key
 from storehouse.jobs.lists import as_list
 from storehouse.jobs.minimum_finder import Find, MinimumFinder, apply_floor
-from storehouse.jobs.potentials import failure_of, forgiving, named
+from storehouse.jobs.potentials import named
 from storehouse.jobs.runner import Job, begin_task, running
 from storehouse.progress import progress_bar
 from storehouse.records import Report

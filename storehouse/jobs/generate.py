@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from storehouse.geometry.structures import Batch, Structure
 from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import choose_model
 from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
+from storehouse.jobs.workers import Workers, host
 from storehouse.models.bridge import Bridge
 from storehouse.models.coverage import traits
-from storehouse.models.loading import load_bridge, pick_device
+from storehouse.models.loading import device_of, load_bridge
 from storehouse.records import Frame, Report, Site
 from storehouse.store import work
 from storehouse.store.codec import decode_structure
@@ -42,6 +44,7 @@ def generate(
     device: str,
     retry_failed: bool,
     progress: bool,
+    workers: Workers | None,
 ) -> Report:
     if not 0 <= noise <= 1:
         raise InputError(f"The noise level must be between 0 and 1, not {noise}.")
@@ -50,43 +53,39 @@ def generate(
     if samples > 1 and not noise:
         raise InputError("Without noise every sample is the same. Add a noise level, such as --noise 0.5.")
     name, chosen = choose_model(database, model, "bridge")
-    bridge = load_bridge(chosen).to(pick_device(device))
+    bridge = host(partial(load_bridge, chosen, device), workers)
     elements, coverage = set(chosen.settings["elements"]), set((chosen.training or {})["coverage"])
     parameters = {"model": name, "noise": noise, "samples": samples, "retry_failed": retry_failed}
 
-    with running(database, "generate", parameters, progress, seed if noise else None, str(bridge.device)) as job:
+    with running(
+        database, "generate", parameters, progress, seed if noise else None, bridge.call(device_of), workers
+    ) as job:
         for sample in range(samples):
             settings = {"noise": float(noise), "seed": seed, "sample": sample} if noise else {}
             stored, task = begin_task(job, "generate", chosen, name, settings, retry_failed)
-            generator = _Generator(job, task, stored, name, bridge, elements, coverage, noise)
-            run_pending(
-                job,
-                task,
-                work.starts_without_result(task.id),
-                generator.compute,
-                generator.append,
-                "Generating",
-            )
+            compute = partial(bridge.call, _Generator(task, stored, name, elements, coverage, noise).compute)
+            append = partial(_append, job, name)
+            run_pending(job, task, work.starts_without_result(task.id), compute, append, "Generating")
     return job.report
 
 
 @dataclass
 class _Generator:
-    job: Job
     task: work.Task
     model: StoredModel
     name: str
-    bridge: Bridge
     elements: set[str]
     coverage: set[str]
     noise: float
 
-    def compute(self, rows: Sequence[Row[Any]]) -> list[Generated | Failure]:
+    def compute(self, bridge: Bridge, rows: Sequence[Row[Any]]) -> list[Generated | Failure]:
         starts = [decode_structure(row) for row in rows]
         refusals = self._refusals(rows, starts)
         accepted = [index for index, refusal in enumerate(refusals) if refusal is None]
         results = iter(
-            self._relax([rows[i] for i in accepted], Batch.of([starts[i] for i in accepted])) if accepted else []
+            self._relax(bridge, [rows[i] for i in accepted], Batch.of([starts[i] for i in accepted]))
+            if accepted
+            else []
         )
         return [Failure(refusal) if refusal else next(results) for refusal in refusals]
 
@@ -104,10 +103,10 @@ class _Generator:
 
         return [refusal(index) for index in range(len(rows))]
 
-    def _relax(self, rows: Sequence[Row[Any]], starts: Batch) -> list[Generated]:
+    def _relax(self, bridge: Bridge, rows: Sequence[Row[Any]], starts: Batch) -> list[Generated]:
         keys = [content_key(row.key, self.task.key) for row in rows]
         layout = find_layout(starts)
-        positions = self.bridge.generate(starts, layout, self.noise, seeds=[int(key, 16) for key in keys])
+        positions = bridge.generate(starts, layout, self.noise, seeds=[int(key, 16) for key in keys])
         if not np.isfinite(positions).all():
             raise ValueError("the bridge gave coordinates that are not finite")
         for index, row in enumerate(rows):
@@ -141,9 +140,10 @@ class _Generator:
             results.append((new, site))
         return results
 
-    def append(self, connection: Connection, results: Sequence[Generated]) -> None:
-        link_sites(connection, results, self.job.id)
-        for new, _ in results:
-            self.job.report.added[f"{new.stage} structures by {self.name}"] += 1
-            self.job.report.flagged.update(verdict.check for verdict in new.verdicts)
-        add_structures(connection, [new for new, _ in results], self.job.id)
+
+def _append(job: Job, name: str, connection: Connection, results: Sequence[Generated]) -> None:
+    link_sites(connection, results, job.id)
+    for new, _ in results:
+        job.report.added[f"{new.stage} structures by {name}"] += 1
+        job.report.flagged.update(verdict.check for verdict in new.verdicts)
+    add_structures(connection, [new for new, _ in results], job.id)

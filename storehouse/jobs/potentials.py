@@ -1,18 +1,24 @@
 """Load the potential that was named, and check that it suits a cluster."""
 
+from functools import partial
+
 import numpy as np
 
-from storehouse.energy.interface import EnergyModel, Prediction
+from storehouse.energy.interface import EnergyModel
 from storehouse.energy.loading import load_energy_model
 from storehouse.errors import InputError
 from storehouse.geometry.clusters import System
 from storehouse.geometry.structures import Batch
 from storehouse.jobs.catalogue import NamedModel
+from storehouse.jobs.remote_potential import RemotePotential
+from storehouse.jobs.workers import Workers
 from storehouse.store.database import Database
 from storehouse.store.models import find_model
 
 
-def load_potential(name: str, device: str, kind: str = "total") -> EnergyModel:
+def load_potential(name: str, device: str, workers: Workers | None, kind: str = "total") -> EnergyModel:
+    if workers:
+        return RemotePotential(workers, partial(load_potential, name, device, None, kind))
     if name in ("lj", "gupta", "emt") and device in ("auto", "cpu"):
         return load_energy_model(name, "cpu", kind)  # without the seconds that PyTorch takes to load
     from storehouse.models.loading import pick_device
@@ -28,7 +34,9 @@ def named(database: Database, name: str, potential: EnergyModel) -> NamedModel:
     return NamedModel(f"{name}#{potential.identity.key[:8]}" if is_taken else name, potential.identity)
 
 
-def cluster_potential(system: System, name: str | None, device: str) -> tuple[str, EnergyModel]:
+def cluster_potential(
+    system: System, name: str | None, device: str, workers: Workers | None
+) -> tuple[str, EnergyModel]:
     if name is None and not system.is_reduced:
         raise InputError(f"Name an energy model for {system.name}, such as --model gupta or --model chgnet.")
     name = name or "lj"
@@ -38,30 +46,6 @@ def cluster_potential(system: System, name: str | None, device: str) -> tuple[st
         raise InputError(
             f"{system.name} has reduced units and no elements, so it takes lj or an ase: model, not {name}."
         )
-    potential = load_potential(name, device)
+    potential = load_potential(name, device, workers)
     potential.refuse_unsuitable(Batch.of([system.at(np.zeros((len(system), 3)))]))
     return name, potential
-
-
-class _Forgiving(EnergyModel):
-    def __init__(self, model: EnergyModel) -> None:
-        vars(self).update(vars(model), atoms_per_pass=1)
-        self._model = model
-        self.error: InputError | None = None
-
-    def _predict(self, batch: Batch) -> Prediction:
-        try:
-            return self._model.evaluate(batch)
-        except InputError as error:
-            self.error = error
-            return Prediction(np.full(1, np.nan), np.full(batch.positions.shape, np.nan))
-
-
-def forgiving(model: EnergyModel) -> EnergyModel:
-    """A calculator's failure on one structure becomes NaN, so that it ends neither the job nor its batch."""
-    return _Forgiving(model) if model.identity.settings["backend"] == "ase" else model
-
-
-def failure_of(model: EnergyModel) -> str:
-    """Why a forgiving model last gave no energy."""
-    return str(getattr(model, "error", None) or "the model gave an energy that is not finite")

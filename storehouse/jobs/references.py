@@ -1,8 +1,9 @@
-"""The starts of the clean slabs and gases that DFT adsorption energies are counted from."""
+"""The starts of the clean slabs and gases that adsorption energies are counted from."""
 
 from collections import Counter
 
 import numpy as np
+from ase import Atoms
 from ase.build import molecule
 
 from storehouse.jobs.intake import lay_out
@@ -11,8 +12,12 @@ from storehouse.sources.atoms import to_atoms, to_frame
 from storehouse.sources.recipes import periodic
 
 
+def gas_molecule(gas: str, vacuum: float | None = None) -> Atoms:
+    return molecule({"H2S": "SH2"}.get(gas, gas), vacuum=vacuum)
+
+
 def gas_start(gas: str) -> Frame:
-    return Frame(periodic(to_frame(molecule({"H2S": "SH2"}.get(gas, gas))).structure))
+    return Frame(periodic(to_frame(gas_molecule(gas)).structure))
 
 
 def clean_start(start: Frame, adsorbate: Counter[str]) -> Frame:

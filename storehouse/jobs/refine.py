@@ -22,6 +22,7 @@ from storehouse.jobs.intake import lay_out
 from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
 from storehouse.jobs.score import choose_energy_model, score_pending
 from storehouse.jobs.total_scoring import adsorbed_atoms, unconverged
+from storehouse.jobs.workers import Workers
 from storehouse.records import Course, Frame, Report, Site
 from storehouse.store import trust
 from storehouse.store.codec import decode_structure
@@ -36,9 +37,9 @@ Refined = tuple[NewStructure, Site | None, Course]
 
 
 def choose_potential(
-    database: Database, name: str, device: str, gives_adsorption: bool
+    database: Database, name: str, device: str, gives_adsorption: bool, workers: Workers | None
 ) -> tuple[NamedModel, EnergyModel]:
-    chosen, potential = choose_energy_model(database, name, device, gives_adsorption)
+    chosen, potential = choose_energy_model(database, name, device, gives_adsorption, workers)
     if potential is None:
         raise InputError(f"{name} gives no forces, so it cannot relax. Use {NAMES}; for DFT, use `export`.")
     return chosen, potential
@@ -53,6 +54,7 @@ def refine(
     from_start: bool,
     retry_failed: bool,
     progress: bool,
+    workers: Workers | None,
 ) -> Report:
     if not 0 < rule.fmax < np.inf or not 0 <= rule.max_steps < 2**31:
         raise InputError(f"--fmax must be positive and --max-steps at least 0, not {rule.fmax} and {rule.max_steps}.")
@@ -60,7 +62,7 @@ def refine(
     ids, done = choose(database, choice, from_start, model.key, str(rule))
     settings = {"fmax": rule.fmax, "max_steps": rule.max_steps}
     parameters = asdict(choice) | settings | {"model": name, "from_start": from_start}
-    with running(database, "refine", parameters, progress, device=potential.device) as job:
+    with running(database, "refine", parameters, progress, None, potential.device, workers) as job:
         stored, task = begin_task(job, "refine", model, name, settings, retry_failed)
         job.report.known[f"structures relaxed by {name}"] = done
         refiner = _Refiner(job, task, stored, name, potential, rule)

@@ -4,13 +4,14 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from sqlalchemy import Connection, Row
 
+from storehouse.energy.forgiving import failure_of, forgiving
 from storehouse.energy.interface import EnergyModel
 from storehouse.energy.relax import relax
 from storehouse.errors import InputError
@@ -19,8 +20,9 @@ from storehouse.evolver.search import cluster_rule, judge
 from storehouse.geometry.clusters import System, isolated
 from storehouse.geometry.structures import Batch
 from storehouse.jobs.minimum_finder import Find, MinimumFinder, apply_floor
-from storehouse.jobs.potentials import failure_of, forgiving, named
+from storehouse.jobs.potentials import named
 from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
+from storehouse.jobs.workers import Workers
 from storehouse.records import Frame, Report
 from storehouse.store import minima
 from storehouse.store.codec import decode_structure
@@ -97,13 +99,14 @@ def rerank(
     floor: float | None,
     retry_failed: bool,
     progress: bool,
+    workers: Workers | None,
 ) -> Reranking:
     if top is not None and top < 1:
         raise InputError(f"--top takes a number from 1 up, not {top}.")
     name, identity = named(database, name, potential)
     old = _old_model(database, system, old)
     parameters = {"system": system.name, "model": name, "relax": relaxed, "top": top, "from": old}
-    with running(database, "rerank", parameters, progress, device=potential.device) as job:
+    with running(database, "rerank", parameters, progress, None, potential.device, workers) as job:
         stored, task = begin_task(
             job, "rerank", identity, name, {"system": system.name, "relax": relaxed}, retry_failed
         )
@@ -140,12 +143,12 @@ def rerank(
         remarks.append(
             f"Left out by --top: {left_out:,} minima{unranked}." + " Any of them may be lower." * bool(left_out)
         )
-    remarks.append(f"Force calls: {work.force_calls:,}")
+    remarks.append(f"Force calls: {sum(work.spent):,}")
     title = (
         f"{system.name} under {values['new']}, {'relaxed' if relaxed else 'as single points'}"
         + f", from {old}" * bool(old)
     )
-    return Reranking(title, table, correlation, left_out, work.force_calls, remarks, job.report)
+    return Reranking(title, table, correlation, left_out, sum(work.spent), remarks, job.report)
 
 
 def _old_model(database: Database, system: System, name: str | None) -> str | None:
@@ -182,12 +185,12 @@ class _Reranker:
     task: Task
     finder: MinimumFinder
     floor: float | None
-    force_calls: int = 0
+    spent: list[int] = field(default_factory=list)  # force calls; several threads may add to it
 
     def evaluate(self, rows: Sequence[Row[Any]]) -> list[tuple[int, str, Frame] | Failure]:
         batch = Batch.of([isolated(decode_structure(row)) for row in rows])
         energies, forces = self.potential.evaluate(batch)
-        self.force_calls += len(rows)
+        self.spent.append(len(rows))
         return [
             (row.id, row.key, Frame(batch[i], energy=energy, forces=forces[batch.span(i)]))
             if math.isfinite(energy)
@@ -206,7 +209,7 @@ class _Reranker:
             starts.append(start.moved_to(np.where(start.fixed[:, None], start.positions, moved)))
         batch = Batch.of(starts)
         outcomes = judge(self.system, batch, relax(self.potential, batch, rule), rule, self.floor)
-        self.force_calls += sum(outcome.force_calls for outcome in outcomes)
+        self.spent.extend([outcome.force_calls for outcome in outcomes])
         with self.job.database.reading() as connection:
             keys = minima.minimum_keys(connection, [row.id for row in rows])
         finds: list[Find | Failure] = []

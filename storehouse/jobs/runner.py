@@ -3,13 +3,17 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, Select
 
-from storehouse.errors import InputError, StoreError
+from storehouse.devices import is_out_of_memory
+from storehouse.errors import InputError, StoreError, WorkerError
+from storehouse.jobs.workers import Workers
 from storehouse.progress import progress_bar
 from storehouse.records import Model, Report, Skip
 from storehouse.store import jobs, work
@@ -18,10 +22,12 @@ from storehouse.store.models import StoredModel, add_model
 from storehouse.store.structures import load_rows
 
 Result = TypeVar("Result")
+Rows = Sequence[Row[Any]]
 FIRST_BATCH, LARGEST_BATCH = 16, 1024
 BATCH_SECONDS = 5.0  # about the most that a kill can lose
 SPAN = 8192  # ids that one claim looks through, so that its cost does not grow with the store
 BEATS_PER_LEASE = 10
+MOST_IN_FLIGHT = 256  # batches
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Job:
     database: Database
     report: Report
     progress: bool
+    workers: Workers | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ def running(
     progress: bool,
     seed: int | None = None,
     device: str = "cpu",
+    workers: Workers | None = None,
 ) -> Iterator[Job]:
     """A job's row, ended however the block ends. A job that changed nothing leaves no row."""
     with database.writing() as connection:
@@ -59,7 +67,7 @@ def running(
 
     try:
         with _heartbeat(database, job_id), database.patiently():
-            yield Job(job_id, database, report, progress)
+            yield Job(job_id, database, report, progress, workers)
     except BaseException as error:
         # If the store itself is the trouble, the next job marks this one as killed.
         with suppress(StoreError):
@@ -109,20 +117,41 @@ def run_pending(
     job: Job,
     task: work.Task,
     inputs: Select[Any],
-    compute: Callable[[Sequence[Row[Any]]], Sequence[Result | Failure]],
+    compute: Callable[[Rows], Sequence[Result | Failure]],
     append: Callable[[Connection, Sequence[Result]], None],
     description: str,
 ) -> None:
     """`compute` gives one outcome per row and runs outside any transaction; `append` stores the results."""
     queue, size = Queue(job, task, inputs), FIRST_BATCH
+
+    def work_on(rows: Rows) -> tuple[Rows, list[Result | Failure]]:
+        nonlocal size
+        began = time.monotonic()
+        outcomes = _isolating_failures(compute, rows)
+        size = max(1, min(LARGEST_BATCH, int(len(rows) * BATCH_SECONDS / (time.monotonic() - began + 1e-3))))
+        return rows, outcomes
+
+    batches = iter(lambda: queue.claim(size), [])
     with progress_bar(description, queue.size, " structures", job.progress) as bar:
-        while rows := queue.claim(size):
-            began = time.monotonic()
-            outcomes = _isolating_failures(compute, rows)
-            size = max(1, min(LARGEST_BATCH, int(len(rows) * BATCH_SECONDS / (time.monotonic() - began + 1e-3))))
+        for rows, outcomes in _at_once(work_on, batches, job.workers) if job.workers else map(work_on, batches):
             queue.commit(rows, outcomes, append)
             bar.update(len(rows))
     queue.note_what_is_left()
+
+
+def _at_once(work_on: Callable[[Rows], Result], batches: Iterator[Rows], workers: Workers) -> Iterator[Result]:
+    """Results as they come. One batch more than there are workers keeps them busy while this process commits."""
+    threads, flying = ThreadPoolExecutor(MOST_IN_FLIGHT), set[Future[Result]]()
+    try:
+        while True:
+            room = min(max(workers.count(), 1) + 1, MOST_IN_FLIGHT) - len(flying)
+            flying.update(threads.submit(work_on, rows) for rows in islice(batches, max(room, 0)))
+            if not flying:
+                return
+            done, flying = wait(flying, BATCH_SECONDS, FIRST_COMPLETED)
+            yield from (future.result() for future in sorted(done, key=lambda each: each.exception() is not None))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
 
 
 class Queue:
@@ -161,7 +190,7 @@ class Queue:
 
     def commit(
         self,
-        rows: Sequence[Row[Any]],
+        rows: Rows,
         outcomes: Sequence[Result | Failure],
         append: Callable[[Connection, Sequence[Result]], None],
     ) -> None:
@@ -188,23 +217,16 @@ class Queue:
             self.job.report.notes[note] += left
 
 
-def _isolating_failures(
-    compute: Callable[[Sequence[Row[Any]]], Sequence[Result | Failure]], rows: Sequence[Row[Any]]
-) -> list[Result | Failure]:
+def _isolating_failures(compute: Callable[[Rows], Sequence[Result | Failure]], rows: Rows) -> list[Result | Failure]:
     """Halve a batch that raises until the culprit stands alone."""
     try:
         return list(compute(rows))
-    except StoreError:
+    except (StoreError, WorkerError):
         raise
     except Exception as error:
         if len(rows) > 1:
             half = len(rows) // 2
             return _isolating_failures(compute, rows[:half]) + _isolating_failures(compute, rows[half:])
-        if _is_machine_fault(error):
+        if is_out_of_memory(error):
             raise MemoryError(f"structure {rows[0].id} is still pending: {error}") from error
         return [Failure(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")]
-
-
-def _is_machine_fault(error: Exception) -> bool:
-    """Lack of memory says nothing about the input. PyTorch reports it as a RuntimeError."""
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory"))

@@ -1,6 +1,7 @@
 """Give each pending structure its adsorption energy under one model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -11,6 +12,7 @@ from storehouse.errors import InputError
 from storehouse.jobs.catalogue import NamedModel, look_up
 from storehouse.jobs.potentials import load_potential, named
 from storehouse.jobs.runner import Job, begin_task, run_pending, running
+from storehouse.jobs.workers import Workers, host
 from storehouse.records import Report
 from storehouse.store import energies
 from storehouse.store.database import Database
@@ -19,7 +21,7 @@ from storehouse.vocabulary import PLAIN_POTENTIALS, SITES
 
 
 def choose_energy_model(
-    database: Database, name: str, device: str, gives_adsorption: bool
+    database: Database, name: str, device: str, gives_adsorption: bool, workers: Workers | None
 ) -> tuple[NamedModel, EnergyModel | None]:
     """A stored potential is only a record, so potentials are loaded from the name that was typed."""
     found = look_up(database, name, "sites")
@@ -31,15 +33,21 @@ def choose_energy_model(
         with database.reading() as connection:
             stored = [SITES, *names_of_kind(connection, "sites"), *names_of_kind(connection, "method")]
         raise InputError(f"There is no energy model named {name!r}. Use {', '.join(stored)}, {NAMES}.")
-    potential = load_potential(name, device, "adsorption" if gives_adsorption else "total")
+    potential = load_potential(name, device, workers, "adsorption" if gives_adsorption else "total")
     return named(database, name, potential), potential
 
 
 def score(
-    database: Database, chosen: NamedModel, potential: EnergyModel | None, retry_failed: bool, progress: bool
+    database: Database,
+    chosen: NamedModel,
+    potential: EnergyModel | None,
+    retry_failed: bool,
+    progress: bool,
+    workers: Workers | None,
 ) -> Report:
     parameters = {"model": chosen.name, "retry_failed": retry_failed}
-    with running(database, "score", parameters, progress, device=potential.device if potential else "cpu") as job:
+    device = potential.device if potential else "cpu"
+    with running(database, "score", parameters, progress, None, device, workers) as job:
         score_pending(job, chosen, potential, retry_failed, only_own=not potential)
         if potential:
             with database.reading() as connection:
@@ -63,14 +71,15 @@ def score_pending(
             return  # without the seconds that the scorers take to import
     from storehouse.jobs.total_scoring import TotalScorer
 
-    scorer: Any
+    compute: Callable[..., Any]
     if model.kind == "sites":
         from storehouse.jobs.site_scoring import SiteScorer
         from storehouse.models.site_ensemble import SiteEnsemble
 
-        scorer = SiteScorer(name, SiteEnsemble.load(model))
+        scorer = host(lambda: SiteScorer(name, SiteEnsemble.load(model)), job.workers)
+        compute = partial(scorer.call, SiteScorer.compute)
     else:
-        scorer = TotalScorer(job, task, stored, name, potential)
+        compute = TotalScorer(job, task, stored, name, potential).compute
 
     def append(connection: Connection, results: Sequence[energies.Adsorption]) -> None:
         energies.add_adsorption_energies(connection, results, stored, job.id)
@@ -78,4 +87,4 @@ def score_pending(
         if count := sum(result.extrapolated for result in results):
             job.report.notes["are extrapolated: the model never saw that adsorbate with one of the elements"] += count
 
-    run_pending(job, task, inputs, scorer.compute, append, "Scoring")
+    run_pending(job, task, inputs, compute, append, "Scoring")

@@ -12,6 +12,7 @@ from storehouse.jobs.enumerate import enumerate_starts
 from storehouse.jobs.generate import generate
 from storehouse.jobs.score import choose_energy_model, score
 from storehouse.jobs.surfaces import SurfaceRequest
+from storehouse.jobs.workers import Workers
 from storehouse.records import Report
 from storehouse.store.database import Database
 from storehouse.store.models import name_of_key
@@ -58,8 +59,9 @@ def screen(
     classifier: str,
     device: str,
     progress: bool,
+    workers: Workers | None,
 ) -> Screen:
-    chosen, potential = choose_energy_model(database, model, device, gives_adsorption=False)
+    chosen, potential = choose_energy_model(database, model, device, gives_adsorption=False, workers=workers)
     choose_model(database, bridge, "bridge")  # a misspelt name should fail before the work
     choose_model(database, classifier, "classifier")
     enumerated = enumerate_starts(database, request, adsorbates, progress)
@@ -71,9 +73,9 @@ def screen(
         reference = enumerate_starts(database, platinum, ["O", "OH"], progress)
         reports.append(reference.report)
         listed |= set(reference.slab_ids)
-    reports.append(generate(database, bridge, 0.0, 1, 0, device, False, progress))
-    reports.append(classify(database, classifier, device, False, progress))
-    reports.append(score(database, chosen, potential, False, progress))
+    reports.append(generate(database, bridge, 0.0, 1, 0, device, False, progress, workers))
+    reports.append(classify(database, classifier, device, False, progress, workers))
+    reports.append(score(database, chosen, potential, False, progress, workers))
 
     with database.reading() as connection:
         name = name_of_key(connection, chosen.model.key)
@@ -116,4 +118,7 @@ def screen(
         remarks.append(
             f"Not ranked: {len(asked - ranked):,} of {len(asked):,} slabs, because {'; and '.join(reasons)}."
         )
+    (method,) = run_query(database, "SELECT method FROM models WHERE name = $model", {"model": name})[0].to_pylist()
+    if chosen.model.kind == "sites":
+        remarks.append(f"{name} predicts: {method}.")
     return Screen(f"{title}, under {name}", table, remarks, reports, len(ranked))

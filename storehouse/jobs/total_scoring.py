@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any
 
 import numpy as np
-from ase.build import molecule
 from sqlalchemy import Row
 
 from storehouse.energy.descent import Rule
@@ -19,6 +19,7 @@ from storehouse.geometry.layout import find_layout
 from storehouse.geometry.structures import Batch
 from storehouse.hashing import content_key
 from storehouse.jobs.intake import lay_out
+from storehouse.jobs.references import gas_molecule
 from storehouse.jobs.runner import Failure, Job
 from storehouse.records import Course, Frame
 from storehouse.sources.atoms import to_frame
@@ -48,7 +49,9 @@ class TotalScorer:
     model: StoredModel
     name: str
     potential: EnergyModel | None
-    _gases: dict[str, Total] = field(default_factory=dict)
+    _gases: dict[str, Total | str] = field(default_factory=dict)
+    # Batches that are in flight together share references, which one of them relaxes.
+    _turns: list[Lock] = field(default_factory=lambda: [Lock() for _ in range(256)])
 
     def compute(self, rows: Sequence[Row[Any]]) -> list[Adsorption | Failure]:
         if self.potential and self.potential.kind == "adsorption":
@@ -93,10 +96,15 @@ class TotalScorer:
 
     def _gas(self, gas: str) -> Total:
         if gas not in self._gases:
-            start = to_frame(molecule({"H2S": "SH2"}.get(gas, gas), vacuum=8.0)).structure
+            start = to_frame(gas_molecule(gas, vacuum=8.0)).structure
             new = NewStructure(content_key(self.task.key, gas), Frame(start), "relaxed", "computed", "molecule")
-            self._gases[gas] = self._reference(f"{gas} gas", new, formula=start.formula)
-        return self._gases[gas]
+            try:
+                self._gases[gas] = self._reference(f"{gas} gas", new, formula=start.formula)
+            except InputError as error:
+                self._gases[gas] = str(error)  # or every structure would look for it again
+        if isinstance(total := self._gases[gas], str):
+            raise InputError(total)
+        return total
 
     def _clean_slab(self, row: Row[Any], adsorbate: Counter[str], known: dict[str, Total]) -> Total:
         own = decode_structure(row)
@@ -125,8 +133,10 @@ class TotalScorer:
                 raise InputError(
                     f"{what} has no energy under {self.name}; ingest it with that --method, then --retry-failed"
                 )
-            total = energies.totals_by_key(connection, self.model, [start.key]).get(start.key)
-        total = total or self._relax(self.potential, start)
+        with self._turns[hash(start.key) % len(self._turns)]:
+            with self.job.database.reading() as connection:
+                total = energies.totals_by_key(connection, self.model, [start.key]).get(start.key)
+            total = total or self._relax(self.potential, start)
         with self.job.database.reading() as connection:
             if failed := energies.failed_checks(connection, start.key):
                 raise InputError(f"{what} is no reference under {self.name}: it was flagged as {', '.join(failed)}")

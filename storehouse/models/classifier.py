@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Batch
 from storehouse.models.graph import Graph, passes
+from storehouse.models.loading import pick_device
 from storehouse.models.painn import PaiNN
 from storehouse.models.settings import Architecture
 from storehouse.records import Model
@@ -69,14 +70,14 @@ class Classifier(nn.Module):
         return Model("classifier", settings, weights, training)
 
     @classmethod
-    def load(cls, model: Model) -> Self:
+    def load(cls, model: Model, device: str = "cpu") -> Self:
         try:
             with torch.random.fork_rng(devices=[]):
                 classifier = cls(Architecture(**model.settings["architecture"]))
             classifier.load_state_dict(safetensors.torch.load(model.weights or b""))
         except (TypeError, KeyError, RuntimeError) as error:
             raise InputError(f"This storehouse cannot build the classifier {model.key[:12]}: {error}") from error
-        return classifier
+        return classifier.to(pick_device(device))
 
 
 def calibrated(logits: np.ndarray, calibration: np.ndarray) -> np.ndarray:

@@ -28,13 +28,17 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def device_of(network: torch.nn.Module) -> str:
+    return str(next(network.parameters()).device)
+
+
 def new_bridge(architecture: Architecture, seed: int) -> Bridge:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return Bridge(architecture)
 
 
-def load_bridge(model: Model) -> Bridge:
+def load_bridge(model: Model, device: str = "cpu") -> Bridge:
     try:
         bridge = new_bridge(Architecture(**model.settings["architecture"]), seed=0)
         tensors = safetensors.torch.load(model.weights or b"")
@@ -42,7 +46,7 @@ def load_bridge(model: Model) -> Bridge:
         bridge.load_state_dict(tensors)
     except (TypeError, KeyError, RuntimeError) as error:
         raise InputError(f"This storehouse cannot build the bridge {model.key[:12]}: {error}") from error
-    return bridge
+    return bridge.to(pick_device(device))
 
 
 def seen_starts(model: Model) -> set[int]:

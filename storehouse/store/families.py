@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, Table, select
 
 from storehouse.store import tables
-from storehouse.store.lineage import Lineage, _Tracer
+from storehouse.store.lineage import Lineage, Tracer
 from storehouse.store.rows import chunked
 from storehouse.store.trust import is_flagged
 
@@ -25,7 +25,7 @@ def read_families(connection: Connection, ids: Iterable[int]) -> dict[int, Famil
     return {each: family for chunk in chunked(ids) for each, family in tracer.families(chunk)}
 
 
-class _BulkTracer(_Tracer):
+class _BulkTracer(Tracer):
     """Asked for one structure's rows of a table, it fetches those of all the structures in hand."""
 
     def __init__(self, connection: Connection) -> None:

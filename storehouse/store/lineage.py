@@ -38,10 +38,10 @@ class Lineage:
 
 
 def trace(connection: Connection, structure_id: int) -> Lineage:
-    return _Tracer(connection, structure_id).tree()
+    return Tracer(connection, structure_id).tree()
 
 
-class _Tracer:
+class Tracer:
     def __init__(self, connection: Connection, asked: int) -> None:
         self.connection, self.asked = connection, asked
 
@@ -96,7 +96,7 @@ class _Tracer:
         for verdict in self._rows(tables.verdicts, structure_id=row.id):
             node.add(f"flagged as {verdict.check_name}: {verdict.reason}")
         for judged in self._rows(tables.classifications, structure_id=row.id):
-            outcome = "an outlier" if judged.is_outlier else "trusted"
+            outcome = "an outlier" if judged.is_outlier else "not an outlier"
             node.add(
                 f"{outcome}: probability {judged.probability:.2f} by {self._name(judged.model_id)}, job {judged.job_id}"
             )

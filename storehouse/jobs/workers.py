@@ -1,0 +1,145 @@
+"""Models that live in this process or on Dask's workers, behind one way of calling them."""
+
+import os
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from storehouse.errors import InputError, WorkerError
+from storehouse.version import VERSION
+
+Hosted = TypeVar("Hosted")
+Result = TypeVar("Result")
+CONNECT_SECONDS = 20
+KEPT_MODELS = 3  # by one worker
+
+
+class Workers:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    def count(self) -> int:
+        """Now: a queueing system adds and takes workers as it pleases."""
+        with _as_worker_error():
+            return len(self.client.nthreads())
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Workers | None]:
+    """`scheduler` is None, an address, a scheduler's .json file, or one of Dask's cluster objects."""
+    if scheduler is None:
+        yield None
+        return
+    if not find_spec("distributed"):
+        raise InputError("--scheduler needs Dask. In a clone of storehouse, run: pip install '.[dask]'")
+    from distributed import Client
+
+    is_file = isinstance(scheduler, str | os.PathLike) and os.fspath(scheduler).endswith(".json")
+    if is_file and not Path(scheduler).is_file():  # Dask would wait for it for ever
+        raise InputError(f"There is no scheduler file {scheduler}.")
+    if isinstance(scheduler, str) and not scheduler.strip():  # Dask would start a cluster of its own
+        raise InputError("--scheduler takes an address, such as tcp://node1:8786.")
+    where = {"scheduler_file": os.fspath(scheduler)} if is_file else {"address": scheduler}
+    try:
+        client = Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise WorkerError(f"The Dask scheduler {scheduler} cannot be reached: {error}") from error
+    with client:
+        workers = Workers(client)
+        if not workers.count():
+            print(f"Waiting for the first worker of {scheduler}.", file=sys.stderr)
+        yield workers
+
+
+@dataclass(frozen=True)
+class Local(Generic[Hosted]):
+    model: Hosted
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return function(self.model, *arguments)
+
+
+class Remote(Generic[Hosted]):
+    """Each worker runs `load` once, when its first call arrives."""
+
+    def __init__(self, workers: Workers, load: Callable[[], Hosted]) -> None:
+        self.workers = workers
+        # A task of its own, so that weights travel once per worker, and again if that worker is lost.
+        with _as_worker_error():
+            self._recipe = workers.client.submit(_Recipe(uuid.uuid4().hex, VERSION, load).itself, pure=False)
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self.map(function, [arguments])[0]
+
+    def map(self, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]) -> list[Result]:
+        """`function(model, *arguments)` for each call. What the function raises is raised here."""
+        client = self.workers.client
+        with _as_worker_error():
+            futures = [client.submit(_Call(function, each), self._recipe, pure=False) for each in calls]
+            answers: list[_Answer] = [future.result() for future in futures]
+        if error := next((answer.error for answer in answers if answer.error), None):
+            raise error
+        return [answer.value for answer in answers]
+
+
+def host(load: Callable[[], Hosted], workers: Workers | None) -> Local[Hosted] | Remote[Hosted]:
+    return Remote(workers, load) if workers else Local(load())
+
+
+@contextmanager
+def _as_worker_error() -> Iterator[None]:
+    """Trouble with the machines must never be recorded as the failure of a structure."""
+    try:
+        yield
+    except WorkerError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise WorkerError(f"Dask could not do the work ({cause}). What was committed is kept.") from error
+
+
+class _Answer(NamedTuple):
+    value: Any
+    error: Exception | None = None
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    token: str
+    version: str
+    load: Callable[[], Any]
+
+    def itself(self) -> "_Recipe":
+        return self
+
+
+_loaded: dict[str, Any] = {}
+_turn = threading.Lock()  # calculators keep state, so a worker's threads take turns
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def __call__(self, recipe: _Recipe) -> _Answer:
+        if recipe.version != VERSION:
+            raise WorkerError(f"A worker has storehouse {VERSION}, and this is {recipe.version}.")
+        with _turn:
+            try:
+                model = _loaded.pop(recipe.token, None) or recipe.load()
+            except InputError as error:
+                raise WorkerError(f"A worker cannot load the model: {error}") from error
+            _loaded[recipe.token] = model
+            for token in list(_loaded)[:-KEPT_MODELS]:
+                del _loaded[token]
+            try:
+                return _Answer(self.function(model, *self.arguments))
+            except Exception as error:
+                return _Answer(None, error)
