@@ -11,8 +11,9 @@ from storehouse import Store
 from storehouse.jobs.curation import is_drawn
 from storehouse.surfaces.bulks import alloys_of
 
-METALS, NEW_METAL, ADSORBATES = ["Pt", "Pd", "Au", "Ag", "Cu", "Al"], "Ni", ["O", "OH", "N"]
-EPOCHS, TUNING_EPOCHS, REFINED = 200, 60, 30
+METALS, NEW_METAL = ["Pt", "Pd", "Au", "Ag", "Cu", "Al"], "Ni"
+ADSORBATES = ["O", "N"]  # EMT pulls half of all OH apart
+EPOCHS, TUNING_EPOCHS, REFINED = 500, 100, 30
 FMAX = 0.01  # eV/Å, of the training pairs: tighter than what the bridge is then asked for
 
 

@@ -1,15 +1,28 @@
 -- The lowest unflagged energy per slab, adsorbate and model, beside the lowest published one on any site.
--- `sites_flagged` counts the starts that it could not consider, so a lower energy may be missing.
+-- A lower energy may be missing: `sites_flagged` counts the flagged starts, and `sites_unscored` the sites that have
+-- a start but no energy under this model.
 WITH dft AS (
     SELECT slab_id, adsorbate, dft_method, min(dft_energy) AS dft_energy FROM main.dft_by_slab GROUP BY ALL
 ),
-current AS (
-    SELECT *, count(*) FILTER (flagged) OVER (PARTITION BY slab_id, adsorbate, model) AS sites_flagged
-    FROM main.adsorption_energies
-    WHERE NOT superseded
+current AS (FROM main.adsorption_energies WHERE NOT superseded),
+offered AS (
+    SELECT slab_id, adsorbate, count(DISTINCT site_id) AS sites FROM raw.structures WHERE stage = 'initial' GROUP BY ALL
+),
+tried AS (
+    SELECT e.slab_id, e.adsorbate, e.model, count(*) FILTER (e.flagged) AS flagged, count(DISTINCT start.site_id) AS sites
+    FROM current AS e
+    JOIN raw.structures AS start ON start.id = e.start_id
+    GROUP BY ALL
 )
-SELECT e.* EXCLUDE (superseded, dft_energy, dft_method), dft.dft_energy, dft.dft_method
+SELECT
+    e.* EXCLUDE (superseded, dft_energy, dft_method),
+    tried.flagged AS sites_flagged,
+    greatest(coalesce(offered.sites, 0) - tried.sites, 0) AS sites_unscored,
+    dft.dft_energy,
+    dft.dft_method
 FROM current AS e
+LEFT JOIN tried ON tried.slab_id = e.slab_id AND tried.adsorbate = e.adsorbate AND tried.model = e.model
+LEFT JOIN offered ON offered.slab_id = e.slab_id AND offered.adsorbate = e.adsorbate
 LEFT JOIN dft ON dft.slab_id = e.slab_id AND dft.adsorbate = e.adsorbate
 WHERE NOT e.flagged
 QUALIFY row_number() OVER (PARTITION BY e.slab_id, e.adsorbate, e.model ORDER BY e.energy, e.structure_id) = 1

@@ -5,6 +5,7 @@ WITH binding AS (
         oh.energy AS e_oh, o.energy AS e_o, oh.uncertainty AS u_oh, o.uncertainty AS u_o,
         oh.extrapolated OR o.extrapolated AS extrapolated,
         oh.sites_flagged + o.sites_flagged AS sites_flagged,
+        oh.sites_unscored + o.sites_unscored AS sites_unscored,
         oh.dft_energy AS dft_oh, o.dft_energy AS dft_o, o.dft_method, oh.site AS oh_site, o.site AS o_site,
         slab.area, slab.layer_size, slab.layers, slab.is_standard
     FROM main.best_sites AS o
@@ -55,6 +56,7 @@ SELECT
     sqrt(worst.variance) AS uncertainty,
     extrapolated,
     sites_flagged,
+    sites_unscored,
     d_oh > -0.2 AND d_oh < 0.4 AS in_oh_window,
     oh_site, o_site, e_oh, e_o, dft_oh, dft_o, dft_d_o, dft_method, reference_slab_id, method
 FROM steps

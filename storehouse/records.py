@@ -147,6 +147,10 @@ class TrainingReport:
         done = "Trained" if self.is_new else "Already trained:"
         pairs, epochs = record["pairs"]["training"], record["recipe"]["epochs"]
         lines = [f"{done} {self.name} on {pairs:,} pairs for {epochs:,} epochs"]
+        if len(record["methods"]) > 1:
+            lines.append("By method: " + "; ".join(f"{count:,} of {name}" for name, count in record["methods"].items()))
+        if rehearsed := record["pairs"]["rehearsed"]:
+            lines.append(f"It also rehearsed {rehearsed:,} unflagged structures that its parent generated")
         lines += [f"Left out: {count:,} ({reason})" for reason, count in record["left_out"].items()]
         if self.same_as:
             lines.append(f"It is the same model as {self.same_as}, which is the name that the views show")

@@ -6,32 +6,42 @@ from storehouse.errors import InputError
 from storehouse.store.database import Database
 from storehouse.store.query import matching_ids, run_query
 
-# What stands for each start: its newest generated structure, else the start itself.
+# What stands for each start: its newest generated structure, else the start itself, which may have been ingested relaxed.
 _CURRENT = """
 SELECT s.start_id, s.structure_id, s.flagged, s.flags, s.outlier_probability, s.stage, own.key
 FROM structures AS s JOIN raw.structures AS own ON own.id = s.structure_id
-WHERE s.stage IN ('initial', 'generated') AND s.kind IN ('adsorbate', 'slab')
+WHERE (s.stage = 'generated' OR (s.parent_id IS NULL AND s.origin != 'computed')) AND s.kind IN ('adsorbate', 'slab')
 QUALIFY row_number() OVER (PARTITION BY s.start_id ORDER BY s.stage = 'generated' DESC, own.model_id DESC) = 1"""
 # A failed check is surer than any probability. Keys break ties as a shuffle would, which spreads them over the slabs.
 _FLAGGED = f"""
 SELECT start_id FROM ({_CURRENT})
-WHERE flagged OR (stage = 'initial' AND structure_id IN (SELECT structure_id FROM failures WHERE task = 'generate'))
+WHERE (stage = 'generated' AND flagged)
+    OR (stage = 'initial' AND structure_id IN (SELECT structure_id FROM failures WHERE task = 'generate'))
 ORDER BY flags IS NOT DISTINCT FROM 'outlier', outlier_probability DESC NULLS FIRST, key"""
 _DONE = """
 SELECT start_id FROM refinements AS r JOIN models AS m ON m.name = r.model
 WHERE m.key = $model AND r.rule = $rule AND r.converged AND r.parent_stage != 'sampled'"""
 _RANKERS = "SELECT model FROM best_sites GROUP BY model ORDER BY count(*) DESC, model"
 _BEST = """
-WITH orr AS (
-    SELECT slab_id, reference_slab_id FROM orr_candidates WHERE model = $model
+WITH allowed AS (
+    SELECT slab_id FROM structures WHERE $all OR structure_id IN (SELECT unnest($ids::BIGINT[]))
+),
+orr AS (
+    SELECT slab_id, reference_slab_id FROM orr_candidates WHERE model = $model AND slab_id IN (FROM allowed)
     ORDER BY limiting_potential DESC, slab_id LIMIT $count
 ),
-her AS (SELECT slab_id FROM her_candidates WHERE model = $model ORDER BY abs(free_energy), slab_id LIMIT $count),
+her AS (
+    SELECT slab_id FROM her_candidates WHERE model = $model AND slab_id IN (FROM allowed)
+    ORDER BY abs(free_energy), slab_id LIMIT $count
+),
 best AS (
     SELECT *, row_number() OVER (PARTITION BY adsorbate ORDER BY energy, slab_id) AS place
-    FROM best_sites WHERE model = $model
+    FROM best_sites
+    WHERE model = $model AND (
+        $all OR start_id IN (SELECT unnest($ids::BIGINT[])) OR slab_id IN (SELECT reference_slab_id FROM orr)
+    )
 )
-SELECT s.start_id FROM best JOIN structures AS s USING (structure_id)
+SELECT start_id FROM best
 WHERE CASE
     WHEN EXISTS (FROM orr) THEN best.adsorbate IN ('O', 'OH')
         AND best.slab_id IN (SELECT slab_id FROM orr UNION SELECT reference_slab_id FROM orr)
@@ -72,12 +82,14 @@ def choose(database: Database, choice: Choice, from_start: bool, model_key: str,
         starts = [row["start_id"] for row in rows]
         if all(row["stage"] == "sampled" for row in rows) and not (choice.flagged or choice.top or from_start):
             samples = [row["structure_id"] for row in rows]
-    if choice.flagged or choice.top:
-        ranked = _flagged(database) if choice.flagged else _best(database, choice)
-        allowed = None if starts is None else set(starts)
-        starts = [start for start in ranked if allowed is None or start in allowed]
-        starts = starts[: choice.top] if choice.flagged else starts
-    sql = f"FROM ({_CURRENT}) WHERE start_id IN (SELECT unnest($ids::BIGINT[]))"
+    if choice.flagged:
+        starts = _flagged(database, None if starts is None else set(starts))[: choice.top]
+    elif choice.top:
+        starts = _best(database, choice, starts)
+    # A guess with broken bonds would only lead the relaxer astray.
+    is_sound = "coalesce(flags, 'outlier') IN ('outlier', 'uncovered', 'outlier, uncovered')"
+    sql = f"SELECT start_id, if({is_sound}, structure_id, start_id) AS structure_id FROM ({_CURRENT})"
+    sql += " WHERE start_id IN (SELECT unnest($ids::BIGINT[]))"
     current = run_query(database, sql, {"ids": starts or []}).to_pydict()
     stands_for = dict(zip(current["start_id"], current["structure_id"], strict=True))
     wanted = stands_for.keys() & (starts or ())
@@ -87,15 +99,22 @@ def choose(database: Database, choice: Choice, from_start: bool, model_key: str,
     return sorted(stands_for[start] for start in wanted - done), len(done)
 
 
-def _flagged(database: Database) -> list[int]:
-    return list(run_query(database, _FLAGGED)["start_id"].to_pylist())
+def _flagged(database: Database, allowed: set[int] | None) -> list[int]:
+    return [
+        each for each in run_query(database, _FLAGGED)["start_id"].to_pylist() if allowed is None or each in allowed
+    ]
 
 
-def _best(database: Database, choice: Choice) -> list[int]:
+def _best(database: Database, choice: Choice, allowed: list[int] | None) -> list[int]:
     rankers = run_query(database, _RANKERS)["model"].to_pylist()
     if not rankers:
         raise InputError("No model has ranked anything yet, so there is no top. Run `score --pending` first.")
     if choice.ranked_by and choice.ranked_by not in rankers:
         raise InputError(f"{choice.ranked_by} has ranked nothing. These have: {', '.join(rankers)}.")
-    values = {"model": choice.ranked_by or rankers[0], "count": choice.top}
+    values = {
+        "model": choice.ranked_by or rankers[0],
+        "count": choice.top,
+        "all": allowed is None,
+        "ids": allowed or [],
+    }
     return list(run_query(database, _BEST, values)["start_id"].to_pylist())

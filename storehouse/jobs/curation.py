@@ -15,6 +15,7 @@ from storehouse.store.models import list_pairs
 from storehouse.store.query import matching_ids
 from storehouse.store.rows import chunked
 from storehouse.store.structures import load_rows
+from storehouse.store.trust import trusted_results
 
 BARELY_MOVED = 0.05  # Å
 MOVED_TOO_FAR = 3.0  # Å, beyond the next site
@@ -90,6 +91,18 @@ def _cleaned(database: Database, rows: list[Row[Any]]) -> list[Pair]:
             pair.leave_out(f"an atom moved over {MOVED_TOO_FAR:g} Å")
         pairs.append(pair)
     return pairs
+
+
+def rehearsals(database: Database, parent_key: str, pairs: list[Pair], count: int) -> list[tuple[Structure, Structure]]:
+    """Starts with the parent's own trusted answers. Without them, learning from its few mistakes undoes the rest."""
+    with database.reading() as connection:
+        found = trusted_results(connection, parent_key, count + len(pairs))
+        starts, ends = (
+            map(decode_structure, load_rows(connection, [getattr(row, name) for row in found]))
+            for name in ("start_id", "id")
+        )
+    settled = {fingerprint(pair.start) for pair in pairs}
+    return [(start, end) for start, end in zip(starts, ends, strict=True) if fingerprint(start) not in settled][:count]
 
 
 def fingerprint(unit: Structure | str) -> int:

@@ -15,7 +15,7 @@ from storehouse.geometry.lattice import dmae
 from storehouse.geometry.structures import Batch
 from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import NamedModel, choose_model
-from storehouse.jobs.curation import Pair, fingerprint, hold_out, load_pairs
+from storehouse.jobs.curation import Pair, fingerprint, hold_out, load_pairs, rehearsals
 from storehouse.jobs.runner import Job, running
 from storehouse.models.bridge import Bridge
 from storehouse.models.coverage import FEWEST_EXAMPLES, traits
@@ -34,6 +34,7 @@ CHECKPOINT_SECONDS = 10.0
 VALIDATIONS = 20  # points on the learning curve
 WATCHED = 300  # validation pairs behind each of them
 FINE_TUNING_RATE = 1 / 3
+MOST_REHEARSED = 300
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,14 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
 
     preset, architecture, recipe = _settings(options, parent, training)
     parent_key = parent.model.key if parent else None
+    rehearsed = rehearsals(database, parent_key, pairs, min(3 * len(training), MOST_REHEARSED)) if parent_key else []
     run = content_key(
         [(pair.key, pair.role) for pair in pairs],
         asdict(architecture),
         asdict(recipe),
         options.seed,
         parent_key,
+        [fingerprint(start) for start, _ in rehearsed],
     )
     name = f"bridge-{run[:8]}" if options.name is None else models.checked_name(options.name)
     with database.reading() as connection:
@@ -86,12 +89,9 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
     bridge = (load_bridge(parent.model) if parent else new_bridge(architecture, options.seed)).to(target)
     with running(database, "train bridge", asdict(options), progress, options.seed, str(target)) as job:
         inherited = _score(_errors(bridge, validation), validation) if parent else None
-        trainer = Trainer(
-            bridge,
-            Pairs([p.start for p in training], [p.end for p in training], [p.is_dft for p in training]),
-            recipe,
-            options.seed,
-        )
+        starts, ends = zip(*((pair.start, pair.end) for pair in training), *rehearsed, strict=True)
+        is_dft = [pair.is_dft for pair in training] + [False] * len(rehearsed)
+        trainer = Trainer(bridge, Pairs(starts, ends, is_dft), recipe, options.seed)
         history = _fit(job, trainer, run, validation)
         errors = _errors(bridge, validation)
         seen |= {fingerprint(pair.start) for pair in training}
@@ -100,11 +100,12 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
             "preset": preset,
             "recipe": asdict(recipe),
             "seed": options.seed,
-            "pairs": {"training": len(training), "validation": len(validation)},
+            "pairs": {"training": len(training), "validation": len(validation), "rehearsed": len(rehearsed)},
+            "methods": Counter(str(pair.method) for pair in training),
             "left_out": Counter(pair.reason for pair in pairs if pair.reason),
             "split": {"share": options.validation, "by": options.split_by},
             "adsorbates": Counter(pair.adsorbate or "clean" for pair in training),
-            **_coverage(trainer.pairs, training, parent),
+            **_coverage(training, parent),
             "validation": _score(errors, validation),
             "parent": {"name": parent.name, "key": parent_key, "validation": inherited} if parent else None,
             "history": history,
@@ -153,8 +154,9 @@ def _settings(
     return preset, architecture, replace(recipe, epochs=options.epochs or epochs)
 
 
-def _coverage(pairs: Pairs, training: Sequence[Pair], parent: NamedModel | None) -> dict[str, list[str]]:
+def _coverage(training: Sequence[Pair], parent: NamedModel | None) -> dict[str, list[str]]:
     """The traits that the model and its ancestors trained on, and those of them that DFT pairs had."""
+    pairs = Pairs([p.start for p in training], [p.end for p in training], [p.is_dft for p in training])
     own = traits(pairs.starts, pairs.layout, [p.adsorbate for p in training], [p.facet for p in training])
     covered = {}
     for name, examples in (("coverage", own), ("dft_coverage", list(compress(own, pairs.is_dft)))):

@@ -37,6 +37,7 @@ class ClassifierReport:
         record = self.training
         done = "Trained" if self.is_new else "Already trained:"
         lines = [f"{done} {self.name} on {record['pairs']['training']:,} pairs, cross-validated by pair"]
+        lines.append(f"  Judged against: {'; '.join(record['data'])}")
         for title, key in (("At noise 0, 0.5 and 1", "all_levels"), ("Without noise", "noise_free")):
             score = record["validation"][key]
             parts = [

@@ -36,7 +36,7 @@ class Recipe:
     timesteps: int = 100
     share_at_start: float = 0.85  # samples drawn at the start itself, where generation begins
     share_varied: float = 0.85  # samples whose start is rebuilt at random
-    potential_weight: float = 0.5  # in the loss, of a pair that a potential relaxed; DFT has 1
+    potential_weight: float = 0.25  # in the loss, of a pair that a potential relaxed; DFT has 1
     clean_slab_share: float = 0.25  # the most that clean slabs take of an epoch that has adsorbates
 
 

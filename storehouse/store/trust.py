@@ -54,6 +54,20 @@ def flagged_ids() -> CompoundSelect[Any]:
     )
 
 
+def trusted_results(connection: Connection, model_key: str, limit: int) -> Sequence[Any]:
+    """Id and start of unflagged adsorption structures that a bridge generated. Their keys shuffle them."""
+    statement = select(_structures.c.id, _structures.c.start_id).join(
+        tables.models, tables.models.c.id == _structures.c.model_id
+    )
+    statement = statement.where(
+        tables.models.c.key == model_key,
+        _structures.c.stage == "generated",
+        _structures.c.kind == "adsorbate",
+        ~is_flagged(_structures.c.id),
+    )
+    return connection.execute(statement.order_by(_structures.c.key).limit(limit)).all()
+
+
 def unrefined(ids: Sequence[int], task: Task) -> Select[Any]:
     child = _structures.alias()
     return select(_structures.c.id).where(

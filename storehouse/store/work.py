@@ -68,6 +68,8 @@ def starts_without_result(task_id: int) -> Select[Any]:
     return select(_structures.c.id).where(
         _structures.c.stage == "initial",
         ~exists().where(result.c.parent_id == _structures.c.id, result.c.task_id == task_id),
+        # A gas that came in with its DFT result is no work for a bridge.
+        _structures.c.slab_id.is_not(None) | ~exists().where(result.c.parent_id == _structures.c.id),
         has_not_failed(task_id),
     )
 

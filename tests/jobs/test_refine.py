@@ -131,3 +131,35 @@ def test_constraints_that_the_relaxer_cannot_keep_are_refused(store):
 def test_bad_requests(generated, model, options, message):
     with pytest.raises(InputError, match=message):
         generated.refine(model, **options)
+
+
+def test_a_ranking_from_some_sites_says_how_many_it_lacks(generated):
+    generated.refine("emt", where="start_id = 1")
+    assert rows(generated, "SELECT sites_unscored, sites_flagged FROM best_sites") == [(2, 0)]
+    generated.score("emt")
+    assert scalar(generated, "SELECT sites_unscored FROM best_sites") == 0
+
+
+def test_top_is_taken_among_those_that_meet_the_condition(store):
+    store.screen(alloys=["Pd", "Au"])
+    store.refine("emt", top=1, where="alloy = 'Au'")
+    assert sorted(rows(store, "SELECT alloy FROM refinements")) == [("Au",), ("Au",), ("Pt",), ("Pt",)]
+
+
+def test_a_guess_with_broken_bonds_is_passed_over_for_its_start(generated):
+    raw(generated.location, "INSERT INTO verdicts VALUES (4, 'collision', 'for this test', 1)")
+    generated.refine("emt", flagged=True)
+    assert rows(generated, "SELECT parent_id, parent_stage FROM refinements") == [(1, "initial")]
+
+
+def test_a_structure_that_was_ingested_relaxed_can_be_refined(store):
+    store.ingest_structures(slab("O"), stage="relaxed")
+    store.refine("emt", where="true")
+    assert rows(store, "SELECT parent_stage FROM refinements") == [("relaxed",)]
+
+
+def test_a_fine_tune_rehearses_only_trusted_structures_that_have_no_pair(generated):
+    flag(generated, 5)
+    generated.refine("emt", where="start_id = 1")
+    report = generated.train_bridge("next", parent="shipped", epochs=1, validation=0)
+    assert report.training["pairs"] == {"training": 1, "validation": 0, "rehearsed": 1}
