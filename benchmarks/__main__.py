@@ -22,6 +22,10 @@ for name in sys.argv[1:] or (
     "ingestion",
     "search",
     "clusters",
+    "gold",
+    "outliers",
+    "refinement",
+    "workers",
     "storage",
     "kills",
 ):

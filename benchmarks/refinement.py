@@ -42,6 +42,7 @@ def savings(store: Store) -> Iterator[Result]:
     FROM refinements AS r JOIN structures AS parent ON parent.structure_id = r.parent_id"""
     stages, calls, drops, flagged = (np.array(column) for column in store.query(sql).to_pydict().values())
     own = stages == "generated"
+    assert 2 * own.sum() == len(own), "a generated structure failed a check, and would go uncounted"
     ours, raw = calls[own].mean(), calls[~own].mean()
     text = f"{ours / raw:.2f} ({ours:.1f} and {raw:.1f} calls, {own.sum()} starts)"
     yield Result("Force calls from generated structures, over those from starts", text, "≤ 0.25", ours / raw <= 0.25)

@@ -6,7 +6,7 @@ from storehouse.errors import InputError
 from storehouse.store.database import Database
 from storehouse.store.query import matching_ids, run_query
 
-# What stands for each start: its newest generated structure, else the start itself, which may have been ingested relaxed.
+# What stands for each start: its newest generated structure, else itself. It may have been ingested relaxed.
 _CURRENT = """
 SELECT s.start_id, s.structure_id, s.flagged, s.flags, s.outlier_probability, s.stage, own.key
 FROM structures AS s JOIN raw.structures AS own ON own.id = s.structure_id

@@ -68,7 +68,7 @@ def refine(
         refiner = _Refiner(job, task, stored, name, potential, rule)
         run_pending(job, task, trust.unrefined(ids, task), refiner.compute, refiner.append, "Refining")
         if not ids and not done:
-            job.report.notes["slabs, clean or covered, were chosen"] = 0
+            job.report.notes["structures with a slab fit the choice"] = 0
         elif ids and not job.report.added.total() and not job.report.failed:
             job.report.notes["were tried before under this rule; the unconverged need more --max-steps"] = len(ids)
         score_pending(job, chosen, potential, retry_failed, only_own=True)
