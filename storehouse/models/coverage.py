@@ -14,7 +14,7 @@ FEWEST_EXAMPLES = 3
 def traits(
     batch: Batch, layout: Layout, adsorbates: Sequence[str | None], facets: Sequence[str | None]
 ) -> list[set[str]]:
-    """Phrases such as "OH", "adsorbates on Ni" and "adsorbates on 3 free layers", for each structure."""
+    """Phrases such as "OH", "adsorbates on Ni" and "adsorbates on (111) with 3 free layers", per structure."""
     free = ~batch.fixed & ~layout.adsorbate
     # By count and not by height, which would take a buckled layer for two.
     in_bottom_layer = layout.height < LAYER_GAP - batch.max(-layout.height)[batch.owners]
@@ -26,9 +26,10 @@ def traits(
         atoms = batch.span(index)
         elements = set(batch.numbers[atoms][~layout.adsorbate[atoms]].tolist())
         slab = [chemical_symbols[number] for number in elements] + ["alloys"] * (len(elements) > 1)
-        slab.append(f"the ({facet}) face" if facet else "an unnamed face other than (111)")
-        slab.append(f"{layers[index]} free layer{'s' * (layers[index] != 1)}" if has_fixed[index] else "no fixed layer")
+        # One trait, because how the deeper layers of one face relax says little about another's.
+        depth = f"{layers[index]} free layer{'s' * (layers[index] != 1)}" if has_fixed[index] else "no fixed layer"
+        slab.append(f"({facet}) with {depth}" if facet else f"an unnamed face with {depth}")
         found.append(
-            {adsorbate, *(f"adsorbates on {t}" for t in slab)} if adsorbate else {f"clean slabs with {t}" for t in slab}
+            {adsorbate, *(f"adsorbates on {t}" for t in slab)} if adsorbate else {f"clean slabs: {t}" for t in slab}
         )
     return found
