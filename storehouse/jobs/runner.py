@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -57,16 +58,17 @@ def running(
     """A job's row, ended however the block ends. A job that changed nothing leaves no row."""
     with database.writing() as connection:
         job_id = jobs.start_job(connection, kind, parameters, seed, device)
+        guard = jobs.guard_of(connection, job_id)
     report = Report(job_id)
 
     def end(state: str, summary: str) -> None:
-        with database.writing() as connection:
+        with database.guarded(guard), database.writing() as connection:
             jobs.end_job(connection, job_id, state, summary)
             if not report.added.total() and jobs.forget_job(connection, job_id):
                 report.job_id = None
 
     try:
-        with _heartbeat(database, job_id), database.patiently():
+        with database.guarded(guard), _heartbeat(database, job_id), database.patiently():
             yield Job(job_id, database, report, progress, workers)
     except BaseException as error:
         # If the store itself is the trouble, the next job marks this one as killed.
@@ -90,7 +92,7 @@ def _heartbeat(database: Database, job_id: int) -> Iterator[None]:
             with suppress(StoreError), database.writing() as connection:  # the next beat may get through
                 jobs.beat(connection, job_id)
 
-    thread = threading.Thread(target=keep_beating, name="heartbeat", daemon=True)
+    thread = threading.Thread(target=copy_context().run, args=[keep_beating], name="heartbeat", daemon=True)
     thread.start()
     try:
         yield
@@ -145,7 +147,8 @@ def _at_once(work_on: Callable[[Rows], Result], batches: Iterator[Rows], workers
     try:
         while True:
             room = min(max(workers.count(), 1) + 1, MOST_IN_FLIGHT) - len(flying)
-            flying.update(threads.submit(work_on, rows) for rows in islice(batches, max(room, 0)))
+            # The context holds the job's patience and its guard.
+            flying.update(threads.submit(copy_context().run, work_on, rows) for rows in islice(batches, max(room, 0)))
             if not flying:
                 return
             done, flying = wait(flying, BATCH_SECONDS, FIRST_COMPLETED)

@@ -38,8 +38,8 @@ def back_up(database: Database, path: Path, force: bool) -> None:
                     sqlite.copy_file(database.path, partial)
                 except sqlite3.Error as error:
                     raise StoreError(f"The backup {path} {sqlite.explain(error)}.") from error
-                partial.chmod(database.path.stat().st_mode & 0o777 | 0o600)
             else:
+                partial.touch(0o600)  # the server gives these rows only to those who log in
                 with Database(partial, create=True).writing() as target:
                     target.exec_driver_sql("PRAGMA defer_foreign_keys = 1")
                     for table in lasting_tables():

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -17,7 +17,9 @@ from storehouse.store import postgres, sqlite, versions
 LOCK_WAIT = 30.0  # seconds
 PATIENCE = 900.0  # seconds that a job under way waits for a lock, or for its server to come back
 
+Guard = Callable[[Connection], None]
 _patience = ContextVar("patience", default=0.0)
+_guards = ContextVar[tuple[tuple["Database", Guard], ...]]("guards", default=())
 
 
 class Database:
@@ -31,6 +33,7 @@ class Database:
         else:
             url = postgres.parse_url(location)
             self.name, self._engine = postgres.public_name(url), postgres.make_engine(url)
+        self._revision: str | None = None
         revision = None
         if create or not self.path or self.path.is_file():
             with self.reading() as connection:
@@ -41,6 +44,7 @@ class Database:
             # SQLite alters a table by rebuilding it, which foreign keys would forbid half way.
             with self.writing(checks_links=False) as connection:
                 versions.migrate(connection, self.name, self.path)
+        self._revision = versions.newest_revision()
 
     def is_file(self, path: Path) -> bool:
         """Whether `path` is the store itself."""
@@ -54,6 +58,15 @@ class Database:
             yield
         finally:
             _patience.reset(token)
+
+    @contextmanager
+    def guarded(self, guard: Guard) -> Iterator[None]:
+        """`guard` opens each of this thread's write transactions, and may refuse it."""
+        token = _guards.set((*_guards.get(), (self, guard)))
+        try:
+            yield
+        finally:
+            _guards.reset(token)
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A transaction that sees one state of the store."""
@@ -70,6 +83,8 @@ class Database:
     def _transaction(self, writes: bool, checks_links: bool = True) -> Iterator[Connection]:
         try:
             with self._begin(writes, checks_links) as connection:
+                if writes:
+                    self._admit(connection)
                 yield connection
                 connection.commit()
         except IntegrityError:
@@ -78,6 +93,17 @@ class Database:
             explained = (sqlite if self.path else postgres).explain(error.orig or error)
             # A driver's error can quote what it connected with.
             raise StoreError(f"{self.name} {explained}.") from (error if self.path else None)
+
+    def _admit(self, connection: Connection) -> None:
+        """Nothing is held between transactions, so anything may have befallen the store since the last."""
+        if self._revision and (revision := versions.stored_revision(connection)) != self._revision:
+            raise StoreError(
+                f"{self.name} has changed to format {revision} since it was opened. Run the command again, with a "
+                "storehouse that reads it; committed rows are safe."
+            )
+        for database, guard in _guards.get():
+            if database is self:
+                guard(connection)
 
     def _begin(self, writes: bool, checks_links: bool) -> Connection:
         deadline = time.monotonic() + _patience.get()

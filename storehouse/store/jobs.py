@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import psutil
 from sqlalchemy import Connection, Row, delete, select, update
 from sqlalchemy.exc import IntegrityError
 
-from storehouse.errors import hide_passwords
+from storehouse.errors import StoreError, hide_passwords
 from storehouse.store import postgres, tables
 from storehouse.store.rows import find_or_insert
 from storehouse.version import VERSION
@@ -49,6 +50,24 @@ def start_job(connection: Connection, kind: str, parameters: dict[str, Any], see
     return find_or_insert(connection, _jobs, [row])[0]
 
 
+def guard_of(connection: Connection, job_id: int) -> Callable[[Connection], None]:
+    """Stops a job once the ids that it holds may mean other rows."""
+    own = select(_jobs.c.key).where(_jobs.c.id == job_id)
+    key = connection.scalar(own)
+    removals = select(_jobs.c.id).where(_jobs.c.id > job_id, _jobs.c.kind == "remove", _jobs.c.merged_by.is_(None))
+
+    def guard(connection: Connection) -> None:
+        if connection.scalar(own) != key:
+            raise StoreError(f"The store was replaced while job {job_id} ran, so it stopped. Run the command again.")
+        if removal := connection.scalar(removals.limit(1)):
+            raise StoreError(
+                f"Job {job_id} was taken for dead, and job {removal} removed rows that it may be using, so it "
+                "stopped. Run the command again."
+            )
+
+    return guard
+
+
 def _without_passwords(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _without_passwords(item) for name, item in value.items()}
@@ -70,6 +89,16 @@ def _process_start(process: psutil.Process) -> float:
     return float(process.create_time() - psutil.boot_time())
 
 
+def _is_hidden(process_id: int) -> bool:
+    """Many clusters hide other users' processes. Signal 0 is not sent, but is refused if one is there."""
+    try:
+        if os.name == "posix":
+            os.kill(process_id, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
 def has_died(job: Row[Any], at: datetime) -> bool:
     """Only this machine's processes can be seen. Others are dead once their heartbeat has stopped."""
     if (job.host, job.process_space) == (socket.gethostname(), _process_space()):
@@ -79,7 +108,8 @@ def has_died(job: Row[Any], at: datetime) -> bool:
             if process.status() == psutil.STATUS_ZOMBIE or abs(_process_start(process) - job.process_start) > 2:
                 return True
         except psutil.NoSuchProcess:
-            return True
+            if not _is_hidden(job.process_id):
+                return True
         except psutil.AccessDenied:
             pass
     return bool(job.seen_at + LEASE < at)

@@ -1,7 +1,7 @@
 """A store in a SQLite file."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
@@ -56,5 +56,8 @@ def explain(error: BaseException) -> str:
 
 def copy_file(path: Path, to: Path) -> None:
     """Through SQLite: closing a plain file handle on the store would drop this process's locks."""
+    to.touch(0o600)
     with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(to)) as target:
         source.backup(target)
+    with suppress(OSError):  # some file systems have no modes
+        to.chmod(path.stat().st_mode & 0o777 | 0o600)

@@ -29,6 +29,10 @@ def newest_revision() -> str:
     return known_revisions()[-1]
 
 
+def stored_revision(connection: Connection) -> str | None:
+    return connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+
+
 def read_revision(connection: Connection, name: str, path: Path | None) -> str | None:
     """None for an empty database. Refuses a file that must not be touched."""
     names = inspect(connection).get_table_names()
@@ -37,7 +41,7 @@ def read_revision(connection: Connection, name: str, path: Path | None) -> str |
     if VERSION_TABLE not in names:
         hint = " To load an ASE or cathub database, use `storehouse ingest`." if "systems" in names else ""
         raise StoreError(f"{name} is another program's database, not a storehouse store.{hint}")
-    revision = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    revision = stored_revision(connection)
     if revision is None:
         raise StoreError(f"{name} is damaged: it has no format version. Restore it from a backup.")
     if revision not in known_revisions():
@@ -83,7 +87,7 @@ def _back_up(path: Path, revision: str) -> Path:
     partial = backup.with_suffix(".partial")
     try:
         sqlite.copy_file(path, partial)
-    except sqlite3.Error as error:
+    except (sqlite3.Error, OSError) as error:
         partial.unlink(missing_ok=True)
         raise StoreError(f"{path} needs migrating, but the backup {backup} cannot be written: {error}.") from error
     return partial.rename(backup)

@@ -147,3 +147,10 @@ def test_remove_asks_and_refuses_to_act_on_other_rows_than_it_showed(store):
         store.remove(99)
     assert "24 structures" in CliRunner().invoke(main, command, input="y\n").stdout
     assert scalar(store, "SELECT count(*) FROM structures") == 0
+
+
+def test_a_backup_is_open_to_nobody_who_could_not_read_the_store(store, engine):
+    store.ingest_structures(slab("O"), stage="initial")
+    if engine == "sqlite":
+        store.location.chmod(0o640)
+    assert store.backup("copy.db").stat().st_mode & 0o777 == (0o640 if engine == "sqlite" else 0o600)

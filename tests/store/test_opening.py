@@ -95,6 +95,8 @@ def test_a_newer_store_is_refused(paired):
 
 def test_an_older_store_is_migrated_and_a_file_is_backed_up_first(paired, engine, tmp_path, monkeypatch):
     before = contents(paired)
+    if engine == "sqlite":
+        paired.location.chmod(0o640)
     with monkeypatch.context() as patch:
         patch.setattr(versions, "MIGRATIONS", later_history(tmp_path))
         store = Store(paired.location)
@@ -104,6 +106,7 @@ def test_an_older_store_is_migrated_and_a_file_is_backed_up_first(paired, engine
     if engine == "sqlite":
         (backup,) = tmp_path.glob("*.bak")
         assert contents(Store(backup)) == before
+        assert backup.stat().st_mode & 0o777 == 0o640
 
 
 def test_a_migration_that_fails_changes_nothing(paired, tmp_path, monkeypatch):

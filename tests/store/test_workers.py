@@ -1,18 +1,22 @@
 """Several processes on one store, and what can befall them."""
 
+import os
+import shutil
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import timedelta
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from sqlalchemy import select
 
 from benchmarks.kills import JOBS, PROCESSES, contents, trials
 from storehouse import Store, StoreError
-from storehouse.jobs.runner import Failure, Queue, begin_task, running
+from storehouse.jobs.runner import Failure, Queue, _at_once, begin_task, running
 from storehouse.models.bridge import Bridge
 from storehouse.records import Model
 from storehouse.store import database, jobs, tables, work
@@ -102,6 +106,77 @@ def test_work_that_a_dead_job_held_is_taken_up_before_the_end(queue, store):
     execute(store, f"UPDATE jobs SET host = 'elsewhere', seen_at = '2000-01-01 00:00:00' WHERE id = {dying.job.id}")
     assert ids(other.claim(6)) == [1, 2]
     assert scalar(store, f"SELECT state FROM jobs WHERE job_id = {dying.job.id}") == "killed"
+
+
+def meanwhile(monkeypatch, change):
+    """Someone else makes a change while the bridge has its first batch in hand."""
+    generate = Bridge.generate
+
+    def interrupted(*arguments, **options):
+        monkeypatch.setattr(Bridge, "generate", generate)
+        with ThreadPoolExecutor(1) as other:
+            other.submit(change).result()
+        return generate(*arguments, **options)
+
+    monkeypatch.setattr(Bridge, "generate", interrupted)
+
+
+def test_a_job_that_slept_through_a_removal_gives_no_result_to_a_reused_id(store, monkeypatch):
+    store.ingest_structures(slab("N"), stage="initial")
+    store.generate()
+    wrong, other = store.ingest_structures(slab("O"), stage="initial"), Store(store.location, progress=False)
+
+    def replace_the_start():
+        execute(other, "UPDATE jobs SET seen_at = '2000-01-01 00:00:00'")
+        other.remove(wrong.job_id, confirm=True)
+        other.ingest_structures(slab("H"), stage="initial")
+
+    meanwhile(monkeypatch, replace_the_start)
+    with pytest.raises(StoreError, match="taken for dead"):
+        store.generate()
+    assert rows(store, "SELECT adsorbate FROM generated_structures") == [("N",)]
+
+
+def test_a_job_does_not_write_to_a_backup_that_took_its_stores_place(new_store, monkeypatch):
+    store = new_store()
+    store.ingest_structures(slab("O"), stage="initial")
+    store.generate()
+    restored = Store(store.backup("old.db"), progress=False)
+    store.ingest_structures(slab("H"), stage="initial")
+    restored.ingest_structures(slab("N"), stage="initial")
+    restored.ingest_structures(slab("C"), stage="initial")
+    meanwhile(monkeypatch, lambda: shutil.copy("old.db", store.location))
+    with pytest.raises(StoreError, match="was replaced"):
+        store.generate()
+    assert contents(store) == contents(restored)
+
+
+def test_a_job_does_not_write_to_a_store_that_a_newer_storehouse_migrated(store, monkeypatch):
+    store.ingest_structures(slab("O"), stage="initial")
+    meanwhile(monkeypatch, lambda: execute(store, "UPDATE storehouse_version SET version_num = '9999'"))
+    with pytest.raises(StoreError, match="format 9999"):
+        store.generate()
+    assert scalar(store, "SELECT count(*) FROM structures") == 1
+
+
+def test_another_users_job_is_alive_though_the_system_hides_its_process(new_store, monkeypatch):
+    def hidden(pid):
+        raise psutil.NoSuchProcess(pid)
+
+    def not_ours(*_):
+        raise PermissionError
+
+    store = new_store()
+    with running(store._database(create=True), "test", {}, False), monkeypatch.context() as patch:
+        patch.setattr(psutil, "Process", hidden)
+        patch.setattr(os, "kill", not_ours)
+        assert store.check().num_rows == 0
+
+
+def test_the_threads_that_feed_dask_wait_for_the_store_as_their_job_does(new_store):
+    with running(new_store()._database(create=True), "test", {}, False):
+        waits = _at_once(lambda _: database._patience.get(), iter([[]]), SimpleNamespace(count=lambda: 1))
+        assert list(waits) == [database.PATIENCE]
 
 
 def test_the_heartbeat_keeps_a_claim_past_its_lease(queue, store, monkeypatch):
