@@ -3,6 +3,7 @@
 A file is named by its block's stamp and never changes, so a stale one is simply not asked for.
 """
 
+import os
 import shutil
 import time
 from collections.abc import Collection
@@ -59,7 +60,9 @@ def _scalars(table: Table) -> list[Column[Any]]:
 
 
 def folder_of(database: Database) -> Path:
-    return cache_folder().absolute() / "tables" / content_key(database.name)
+    """Each user has their own, since a group may share its cache of downloads."""
+    user = os.getuid() if os.name == "posix" else ""
+    return cache_folder().absolute() / f"tables-{user}" / content_key(database.name)
 
 
 def forget(database: Database) -> None:
@@ -74,14 +77,10 @@ def copy_tables(database: Database, wanted: Collection[Table]) -> dict[Table, Co
         if not is_large or stamps.missing_triggers(connection):
             return {table: _read_whole(connection, table) for table in wanted}
         cached = [table for table in wanted if table in lasting_tables()]
-        lacking = [
-            (table, block)
-            for table in cached
-            for block, file in _files(connection, folder, table).items()
-            if not file.exists()
-        ]
+        files = {table: _files(connection, folder, table) for table in cached}
     try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        lacking = [(table, block) for table in cached for block, file in files[table].items() if not file.exists()]
         # A transaction each, so that filling the cache keeps no writer waiting.
         for table, block in lacking:
             with database.reading() as connection:
@@ -145,6 +144,10 @@ def _read(connection: Connection, table: Table, *conditions: Any) -> pa.Table:
 def _prune(folder: Path, refreshed: Collection[Table]) -> None:
     """Files stay for a while after they are superseded, since another query may be reading them."""
     names, now = {table.name for table in refreshed}, time.time()
+    for scratch in folder.parent.glob("*/.storehouse-*"):  # of a query that was killed while it wrote
+        with suppress(OSError):
+            if now - scratch.stat().st_mtime > KEPT_SUPERSEDED:
+                shutil.rmtree(scratch)
     for file in folder.parent.glob("*/*.parquet"):
         is_superseded = file.parent == folder and file.name.partition(".")[0] in names
         with suppress(OSError):

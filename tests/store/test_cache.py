@@ -1,6 +1,8 @@
+import errno
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
@@ -106,3 +108,35 @@ def test_superseded_files_go_and_a_query_reads_nothing_beside_the_cache(cached):
     (folder.parent / "secret.txt").write_text("secret")
     with pytest.raises(QueryError, match="Permission"):
         cached.query("FROM read_text('{}/../secret.txt')".format(str(folder).replace("'", "''")))
+
+
+def test_users_who_share_a_cache_have_a_private_folder_each(cached, monkeypatch):
+    mine = files(cached)[0].parent.parent
+    monkeypatch.setattr(os, "getuid", lambda: 54321)
+    cached.query(SQL)
+    theirs = files(cached)[0].parent.parent
+    assert mine != theirs
+    assert mine.stat().st_mode & 0o77 == theirs.stat().st_mode & 0o77 == 0
+
+
+def test_a_cache_that_may_not_be_entered_costs_only_time(cached, monkeypatch):
+    expected, folder, stat = afresh(cached, SQL), files(cached)[0].parent, Path.stat
+
+    def refusing(path, **options):
+        if path.parent == folder:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return stat(path, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "stat", refusing)
+        assert cached.query(SQL) == expected
+
+
+def test_what_a_killed_query_left_is_dropped(cached):
+    left = files(cached)[0].parent / ".storehouse-killed" / "structures.0.0.parquet"
+    left.parent.mkdir()
+    left.touch()
+    os.utime(left.parent, (0, 0))
+    execute(cached, "UPDATE structures SET formula = 'X'")
+    cached.query(SQL)
+    assert not left.parent.exists()
