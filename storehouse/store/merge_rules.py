@@ -27,6 +27,8 @@ def _jobs(merge: Merge, rows: list[Values]) -> list[Values]:
         is_back = own and own.state == "removed" != row["state"]
         if not own or (is_back and own.merged_by):
             merge.arrived_jobs.append(row["id"])
+        if own and is_back and not own.merged_by:  # removing this merge takes out the others
+            merge.notes[f"removed job is back, with its results; `remove --job {own.id}` takes them out again"] += 1
         if own and (is_back or (own.ended_at is None and row["ended_at"] and row["state"] != "removed")):
             ending = {name: row[name] for name in ("state", "summary", "ended_at", "model_key")}
             merge.target.execute(update(jobs).where(jobs.c.id == own.id).values(ending))

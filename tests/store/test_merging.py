@@ -133,3 +133,11 @@ def test_what_cannot_be_merged(new_store, original):
     execute(broken, "DELETE FROM slabs")
     with pytest.raises(InputError, match="dangling rows"):
         store.merge(broken)
+
+
+def test_a_merge_says_when_it_brings_back_what_was_removed(store):
+    job = store.ingest_structures(slab("O"), stage="initial").job_id
+    laptop = copy_of(store, "laptop.db")
+    store.remove(job, confirm=True)
+    assert f"is back, with its results; `remove --job {job}`" in str(store.merge(laptop))
+    assert not store.merge(laptop).notes
