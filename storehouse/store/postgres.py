@@ -30,7 +30,12 @@ def parse_url(location: str) -> URL:
     except (ArgumentError, ValueError):
         url = None
     # A stray @ or / would put part of a password where messages show the host or the database.
-    if url is None or re.search("[@/]", url.host or "") or "@" in (url.database or "") + "".join(url.query):
+    if (
+        url is None
+        or re.search("[@/]", url.host or "")
+        or "@" in (url.database or "") + "".join(url.query)
+        or re.match(r"\d+(/[^?]*)?\?\w+=", url.password or "")  # the port and options, up to an @ in one of them
+    ):
         raise StoreError(
             "The store's URL is malformed. Give postgresql://USER@HOST:PORT/DATABASE, and write @ and / in a "
             "password as %40 and %2F."

@@ -11,7 +11,7 @@ from benchmarks.kills import contents
 from scripts.make_format_fixture import fill
 from storehouse import Store, StoreError
 from storehouse.models.bridge import Bridge
-from storehouse.store import tables
+from storehouse.store import postgres, tables
 from storehouse.store.query import views
 from storehouse.store.rows import MANY, append, find_or_insert
 from tests.helpers import COMMAND, STARTS, execute, many_starts, rows, scalar, slab
@@ -58,6 +58,11 @@ def test_no_error_or_traceback_shows_the_password(server, spoil, message):
     with pytest.raises(StoreError, match=message) as raised:
         Store(location).status()
     assert PASSWORD not in "".join(traceback.format_exception(raised.value))
+
+
+def test_the_end_of_a_password_among_the_options_is_not_taken_for_the_host():
+    with pytest.raises(StoreError, match="%40"):
+        postgres.parse_url(f"postgresql://ada@127.0.0.1:5432/mine?password=a@{PASSWORD}")
 
 
 def test_a_url_given_as_an_input_loses_its_password(new_store, server):
