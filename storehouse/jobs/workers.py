@@ -22,12 +22,16 @@ KEPT_MODELS = 3  # by one worker
 
 class Workers:
     def __init__(self, client: Any) -> None:
-        self.client = client
+        self.client, self._is_waiting = client, False
 
     def count(self) -> int:
         """Now: a queueing system adds and takes workers as it pleases."""
         with _as_worker_error():
-            return len(self.client.nthreads())
+            count = len(self.client.nthreads())
+        if not count and not self._is_waiting:
+            print("Waiting for a Dask worker: the scheduler has none.", file=sys.stderr)
+        self._is_waiting = not count
+        return count
 
 
 @contextmanager
@@ -52,8 +56,7 @@ def connected(scheduler: Any) -> Iterator[Workers | None]:
         raise WorkerError(f"The Dask scheduler {scheduler} cannot be reached: {error}") from error
     with client:
         workers = Workers(client)
-        if not workers.count():
-            print(f"Waiting for the first worker of {scheduler}.", file=sys.stderr)
+        workers.count()  # says so if there are none
         yield workers
 
 
@@ -81,7 +84,10 @@ class Remote(Generic[Hosted]):
         """`function(model, *arguments)` for each call. What the function raises is raised here."""
         client = self.workers.client
         with _as_worker_error():
-            futures = [client.submit(_Call(function, each), self._recipe, pure=False) for each in calls]
+            # Without a key, Dask names a task by printing all its arguments.
+            futures = [
+                client.submit(_Call(function, each), self._recipe, key=f"storehouse-{uuid.uuid4()}") for each in calls
+            ]
             answers: list[_Answer] = [future.result() for future in futures]
         if error := next((answer.error for answer in answers if answer.error), None):
             raise error

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from distributed import LocalCluster
@@ -91,3 +92,10 @@ def test_a_scheduler_that_is_not_there(store, cli, monkeypatch):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "cannot be reached" in cli("generate", "--pending", "--scheduler", address, status=1).output
     assert "no scheduler file" in cli("generate", "--pending", "--scheduler", "gone.json", status=1).output
+
+
+def test_a_job_says_once_that_it_waits_each_time_no_worker_is_left(capsys):
+    counts = iter([0, 0, 2, 0, 0])
+    waiting = workers.Workers(SimpleNamespace(nthreads=lambda: range(next(counts))))
+    assert [waiting.count() for _ in range(5)] == [0, 0, 2, 0, 0]
+    assert capsys.readouterr().err.count("Waiting for a Dask worker") == 2
