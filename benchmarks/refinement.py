@@ -92,6 +92,9 @@ def run(scratch: Path) -> Iterator[Result]:
     store = enumerated(scratch / "training.db", known)
     store.refine("emt", where="true", fmax=FMAX)
     store.train_bridge("emt-bridge", epochs=EPOCHS, validation=0.2, device="cpu")
+    # The held-out pairs alone have too few outliers to learn from.
+    store.enumerate(alloys=known[::2], adsorbates=ADSORBATES, skin="Pd")
+    store.refine("emt", where="true", fmax=FMAX)
     store.train_classifier("emt-classifier", bridges="emt-bridge", device="cpu")
     bridge, classifier = (saved(store, name, scratch) for name in ("emt-bridge", "emt-classifier"))
 

@@ -18,7 +18,7 @@ from storehouse.cli.report import report
 from storehouse.cli.results import query, status, why
 from storehouse.cli.screening import enumerate_starts, score, screen
 from storehouse.cli.trust import classifier, classify, refine
-from storehouse.errors import StorehouseError
+from storehouse.errors import StorehouseError, hide_passwords
 from storehouse.version import VERSION
 
 
@@ -31,6 +31,9 @@ class _Storehouse(click.Group):
                 raise
             prefix = "Out of memory. " if isinstance(error, MemoryError) else ""
             raise click.ClickException(printable(prefix + str(error), keep="\n")) from error
+        except click.UsageError as error:
+            error.message = hide_passwords(error.message)  # it may quote a URL that was typed in the wrong place
+            raise
         except KeyboardInterrupt:
             click.echo("\nInterrupted. What was committed is kept; the same command carries on.", err=True)
             sys.exit(130)

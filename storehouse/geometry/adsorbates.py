@@ -1,9 +1,12 @@
-"""Rigid moves of the adsorbates of a batch."""
+"""Moves of the adsorbates of a batch."""
 
 import numpy as np
+from ase.data import covalent_radii
 
+from storehouse.geometry.checks import BONDED
 from storehouse.geometry.lattice import displacements
 from storehouse.geometry.layout import Layout
+from storehouse.geometry.neighbours import nearest_neighbours
 from storehouse.geometry.structures import Batch
 
 
@@ -59,3 +62,19 @@ def tilt(batch: Batch, layout: Layout) -> np.ndarray:
     """The angle in radians between each adsorbate's axis and the normal; zero for a single atom."""
     axis = batch.sum(arms(batch, layout))
     return np.arctan2(np.linalg.norm(np.cross(axis, layout.normal), axis=1), (axis * layout.normal).sum(axis=1))
+
+
+def with_whole_hydrogen_bonds(starts: Batch, layout: Layout, positions: np.ndarray) -> np.ndarray:
+    """`positions`, with each adsorbate's bonds to hydrogen stretched to at least their covalent length.
+
+    A network that is unsure which way a hydrogen points gives the mean of the ways, which lies too near its partner.
+    """
+    hydrogens = np.flatnonzero(layout.adsorbate & (starts.numbers == 1) & ~starts.fixed)
+    nearest = nearest_neighbours(starts, hydrogens, 1, 2.0, among=layout.adsorbate & (starts.numbers != 1))
+    partners, moves = nearest.atoms[:, 0], positions - starts.positions
+    bonds = moves[hydrogens] - moves[partners] - nearest.vectors[:, 0]
+    lengths = covalent_radii[1] + covalent_radii[starts.numbers[partners]]
+    lacking = np.maximum(lengths - np.linalg.norm(bonds, axis=1), 0) * (nearest.distances[:, 0] < BONDED * lengths)
+    stretched = positions.copy()
+    stretched[hydrogens] += _unit(bonds) * lacking[:, None]
+    return stretched

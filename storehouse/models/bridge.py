@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from storehouse.geometry.adsorbates import with_whole_hydrogen_bonds
 from storehouse.geometry.layout import Layout, find_layout
 from storehouse.geometry.structures import Batch
 from storehouse.models.graph import Graph, passes
@@ -51,8 +52,9 @@ class Bridge(nn.Module):
         self, starts: Batch, layout: Layout | None = None, noise: float = 0.0, seeds: Sequence[int] = ()
     ) -> np.ndarray:
         """Relaxed positions (atoms, 3). With `noise` in (0, 1], each structure draws from its own seed."""
+        layout = layout or find_layout(starts)
         if self.architecture.break_ties:
-            starts = break_ties(starts, layout or find_layout(starts))
+            starts = break_ties(starts, layout)
         positions = starts.positions.copy()
         for part in passes(starts, self.architecture, self.device):
             batch = starts.take(part)
@@ -61,7 +63,7 @@ class Bridge(nn.Module):
             moves = self._walk(graph, noise, kicks).cpu().numpy()
             free = ~batch.fixed[graph.atoms]
             positions[starts.atoms_of(part)[graph.atoms[free]]] += moves[free]
-        return positions
+        return with_whole_hydrogen_bonds(starts, layout, positions) if self.architecture.break_ties else positions
 
     def _kicks(self, batch: Batch, graph: Graph, seeds: Sequence[int]) -> Tensor:
         draws = [

@@ -18,7 +18,7 @@ class Architecture:
     steps: int = 1
     noisy_steps: int = 3  # noise enters between steps
     variance: float = 0.05  # s in the bridge's variance 2·s·m·(1 - m), Å²
-    break_ties: bool = True
+    break_ties: bool = True  # and mend the bonds to hydrogen that a near tie shortens
 
 
 @dataclass(frozen=True)

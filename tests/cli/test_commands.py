@@ -45,6 +45,7 @@ def test_from_pairs_to_an_export(cli, tmp_path):
         "bridge",
         "bridge",
         "sites",
+        "classifier",
     ]
     tree = cli("why", 49).stdout
     assert tree.index("structure 1: initial") < tree.index("starts.extxyz, entry 0") < tree.index("model: mine")
@@ -106,3 +107,10 @@ def test_light_commands_import_nothing_heavy(paired, arguments, absent):
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "storehouse.api" in loaded
     assert not set(loaded) & (absent | {"torch", "pymatgen", "numba"})
+
+
+def test_a_url_in_the_wrong_place_keeps_its_password(cli):
+    for arguments in (["status"], [], ["why"]):
+        output = cli(*arguments, "postgresql://ada:secret@127.0.0.1/store", status=2).output
+        assert "ada:" in output
+        assert "secret" not in output

@@ -102,13 +102,13 @@ def test_it_learns_which_structures_its_bridge_gets_wrong(store, cli, tmp_path):
         end.positions[-1, 2] += 0.6
     store.ingest_pairs(starts, ends, method="made up")
 
-    output = cli("train", "classifier", "--name", "doubt", "--epochs", 12).output
+    output = cli("train", "classifier", "--name", "doubt", "--epochs", 25).output
     assert "on 40 pairs" in output
     assert (
         scalar(store, "SELECT (training ->> '$.validation.noise_free.f1')::DOUBLE FROM models WHERE name = 'doubt'")
         > 0.9
     )
-    assert "Already trained" in cli("train", "classifier", "--name", "doubt", "--epochs", 12).output
+    assert "Already trained" in cli("train", "classifier", "--name", "doubt", "--epochs", 25).output
     store.generate()
     store.classify("doubt")
     assert set(rows(store, "SELECT alloy, flagged FROM generated_structures")) == {("Pt", False), ("Au", True)}

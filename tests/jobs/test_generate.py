@@ -35,19 +35,27 @@ def test_oxygen_on_platinum_gets_its_known_bond_length(store):
 
 
 def test_a_start_unlike_the_training_pairs_is_flagged(store):
-    loose, thick = slab("O"), slab("O", size=(2, 2, 4))
+    loose, thick, cyanide = slab("O"), slab("O", size=(2, 2, 6)), slab("CO", "ontop", height=1.9)
+    cyanide.numbers[-1] = 7
     thick.constraints[0].index = np.arange(8)
     loose.set_constraint()
-    store.ingest_structures([slab("O"), loose, slab("CO", "ontop", height=1.9), thick], stage="initial")
+    store.ingest_structures([slab("O"), loose, cyanide, thick], stage="initial")
     store.generate()
     assert rows(
         store,
         "SELECT structure_id, split(reason, 'trained on ')[2] FROM verdicts WHERE check_name = 'uncovered'",
     ) == [
-        (6, "adsorbates on no fixed layer"),
-        (7, "CO"),
-        (8, "adsorbates on 2 free layers"),
+        (6, "adsorbates on (111) with no fixed layer"),
+        (7, "CN"),
+        (8, "adsorbates on (111) with 4 free layers"),
     ]
+
+
+def test_the_shipped_bridge_covers_a_screen_and_keeps_its_hydroxyls_whole(store):
+    store.enumerate(alloys=["AgNi", "Pt3Cu"], facets=["111", "100", "110"], adsorbates=["OH", "H2O"])
+    assert "uncovered" not in store.generate().flagged
+    bonds = [atoms.get_distance(-2, -1) for atoms in store.structures(stage="generated", where="adsorbate = 'OH'")]
+    assert min(bonds) > 0.96
 
 
 def test_samples_follow_the_seed_and_the_content_not_the_row(store):

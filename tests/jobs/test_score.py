@@ -7,6 +7,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.optimize import BFGS
 
 from storehouse import InputError
+from storehouse.energy.descent import Rule
 from storehouse.energy.references import gas_terms
 from storehouse.jobs.equations import lone_adsorbate
 from tests.helpers import rows, scalar, slab, table_sizes
@@ -159,7 +160,7 @@ def test_a_relaxed_structure_supersedes_the_generated_one(paired):
 
 
 def test_a_reference_that_hits_its_step_limit_is_stored_but_not_used(generated, monkeypatch):
-    monkeypatch.setattr("storehouse.jobs.total_scoring.REFERENCE_STEPS", 1)
+    monkeypatch.setattr("storehouse.jobs.total_scoring.REFERENCE_RULE", Rule(0.02, 1))
     assert "flagged as unrelaxed" in str(generated.score("emt"))
     assert rows(generated, "SELECT DISTINCT converged, rule FROM relaxations") == [
         (False, "forces under 0.02 eV/Å within 1 steps")
@@ -205,5 +206,5 @@ def test_starts_without_a_structure_point_to_generate(store):
 
 
 def test_an_unknown_name_lists_the_models(store):
-    with pytest.raises(InputError, match="Use sites, emt"):
+    with pytest.raises(InputError, match="Use sites, lj"):
         store.score("site")

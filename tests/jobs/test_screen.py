@@ -83,6 +83,7 @@ def test_a_defect_or_strain_is_measured_against_plain_platinum_of_the_same_thick
         store.enumerate(slab=own)
     store.screen(alloys="Cu", model="emt")
     store.screen(alloys="Cu", layers=4, model="emt")
+    store.refine("emt", flagged=True)
     references = (
         "SELECT o.slab_formula, r.formula, r.is_standard FROM orr_candidates o JOIN slabs r ON r.id = reference_slab_id"
     )
