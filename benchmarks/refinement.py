@@ -34,18 +34,22 @@ def saved(store: Store, name: str, scratch: Path) -> str:
     return str(path)
 
 
-def savings(store: Store) -> Iterator[Result]:
-    store.refine("emt", where="true")
-    store.refine("emt", where="true", from_start=True)
-    sql = """
+def savings(store: Store, where: str, what: str, with_energies: bool) -> Iterator[Result]:
+    jobs = [store.refine("emt", where=where, from_start=from_start).job_id for from_start in (False, True)]
+    sql = f"""
     SELECT r.parent_stage, r.force_calls, r.energy_drop, parent.flagged
-    FROM refinements AS r JOIN structures AS parent ON parent.structure_id = r.parent_id"""
+    FROM refinements AS r JOIN structures AS parent ON parent.structure_id = r.parent_id
+    WHERE r.structure_id IN (SELECT structure_id FROM structures WHERE job_id IN {jobs})"""
     stages, calls, drops, flagged = (np.array(column) for column in store.query(sql).to_pydict().values())
     own = stages == "generated"
     assert 2 * own.sum() == len(own), "a generated structure failed a check, and would go uncounted"
     ours, raw = calls[own].mean(), calls[~own].mean()
     text = f"{ours / raw:.2f} ({ours:.1f} and {raw:.1f} calls, {own.sum()} starts)"
-    yield Result("Force calls from generated structures, over those from starts", text, "≤ 0.25", ours / raw <= 0.25)
+    yield Result(
+        f"Force calls from generated structures over those from starts, {what}", text, "≤ 0.25", ours / raw <= 0.25
+    )
+    if not with_energies:
+        return
     close = drops[own] < 0.1
     text = f"{close.mean():.1%} (starts: {(drops[~own] < 0.1).mean():.1%})"
     yield Result("Generated structures within 0.1 eV of their relaxed energy", text, "≥ 91%", close.mean() >= 0.91)
@@ -98,8 +102,12 @@ def run(scratch: Path) -> Iterator[Result]:
     store.train_classifier("emt-classifier", bridges="emt-bridge", device="cpu")
     bridge, classifier = (saved(store, name, scratch) for name in ("emt-bridge", "emt-classifier"))
 
+    store.generate("emt-bridge", device="cpu")
+    held_out = "structure_id IN (SELECT start_id FROM training_pairs WHERE role = 'validation')"
+    yield from savings(store, held_out, "held-out pairs", with_energies=False)
+
     test = enumerated(scratch / "test.db", unseen)
     test.generate(bridge, device="cpu")
     test.classify(classifier, device="cpu")
-    yield from savings(test)
+    yield from savings(test, "true", "unseen alloys", with_energies=True)
     yield from learning(scratch, bridge, classifier)

@@ -8,7 +8,6 @@ from ase.data import atomic_numbers
 from sqlalchemy import Connection, Row
 
 from storehouse.geometry.lattice import displacements
-from storehouse.geometry.structures import Batch
 from storehouse.jobs.catalogue import choose_model
 from storehouse.jobs.runner import Failure, begin_task, run_pending, running
 from storehouse.jobs.workers import Workers, host
@@ -16,9 +15,9 @@ from storehouse.models.classifier import Classifier
 from storehouse.models.loading import device_of
 from storehouse.records import Report
 from storehouse.store import trust
-from storehouse.store.codec import decode_structure
+from storehouse.store.codec import decode_batch, decode_structure
 from storehouse.store.database import Database
-from storehouse.store.structures import load_rows
+from storehouse.store.structures import load_positions
 
 
 def classify(
@@ -29,9 +28,9 @@ def classify(
     known = {atomic_numbers[symbol] for symbol in chosen.settings["elements"]}
 
     def compute(rows: Sequence[Row[Any]]) -> list[tuple[int, float] | Failure]:
+        generated = decode_batch(rows)
         with database.reading() as connection:
-            starts = Batch.of([decode_structure(row) for row in load_rows(connection, [row.parent_id for row in rows])])
-        generated = Batch.of([decode_structure(row) for row in rows])
+            starts = generated.moved_to(load_positions(connection, [row.parent_id for row in rows]))
         moves = displacements(starts, generated.positions)
         probabilities = classifier.call(Classifier.probabilities, generated, moves).tolist()
         return [

@@ -7,9 +7,9 @@ import numpy as np
 from sqlalchemy import Row
 
 from storehouse.geometry.lattice import displacements
-from storehouse.geometry.structures import Batch, Structure
+from storehouse.geometry.structures import Structure
 from storehouse.hashing import content_key
-from storehouse.store.codec import decode_structure, encode_geometry
+from storehouse.store.codec import decode_batch, decode_structure, encode_geometry
 from storehouse.store.database import Database
 from storehouse.store.models import list_pairs
 from storehouse.store.query import matching_ids
@@ -62,8 +62,8 @@ def load_pairs(database: Database, where: str | None) -> list[Pair]:
 
 def _cleaned(database: Database, rows: list[Row[Any]]) -> list[Pair]:
     with database.reading() as connection:
-        starts = Batch.of([decode_structure(row) for row in load_rows(connection, [row.start_id for row in rows])])
-        ends = Batch.of([decode_structure(row) for row in load_rows(connection, [row.id for row in rows])])
+        starts = decode_batch(load_rows(connection, [row.start_id for row in rows]))
+        ends = decode_batch(load_rows(connection, [row.id for row in rows]))
     moved = np.linalg.norm(displacements(starts, ends.positions), axis=1)
     largest, drift, can_move = starts.max(moved), starts.max(moved * starts.fixed), starts.max(~starts.fixed)
 

@@ -14,7 +14,6 @@ from storehouse.energy.relax import relax
 from storehouse.errors import InputError
 from storehouse.geometry.checks import check_structures
 from storehouse.geometry.layout import find_layout
-from storehouse.geometry.structures import Batch
 from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import NamedModel
 from storehouse.jobs.choosing import Choice, choose
@@ -25,7 +24,7 @@ from storehouse.jobs.total_scoring import adsorbed_atoms, unconverged
 from storehouse.jobs.workers import Workers
 from storehouse.records import Course, Frame, Report, Site
 from storehouse.store import trust
-from storehouse.store.codec import decode_structure
+from storehouse.store.codec import decode_batch, decode_structure
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel
 from storehouse.store.slabs import link_sites
@@ -89,7 +88,7 @@ class _Refiner:
             origins = load_rows(connection, [row.start_id or row.id for row in rows])
         if any(origin.constraints for origin in origins):
             raise InputError("it has constraints other than fixed atoms, which the relaxer cannot keep; use `export`")
-        given = Batch.of([decode_structure(row) for row in rows])
+        given = decode_batch(rows)
         result = relax(self.potential, given, self.rule)
         ends = given.moved_to(result.positions)
         # Bonds are compared with the start's: the generated structure may be what is wrong.

@@ -24,7 +24,7 @@ from storehouse.jobs.runner import Failure, Job
 from storehouse.records import Course, Frame
 from storehouse.sources.atoms import to_frame
 from storehouse.store import energies
-from storehouse.store.codec import decode_structure
+from storehouse.store.codec import decode_batch, decode_structure
 from storehouse.store.energies import Adsorption, Total
 from storehouse.store.models import StoredModel
 from storehouse.store.structures import (
@@ -72,7 +72,7 @@ class TotalScorer:
         return outcomes
 
     def _evaluate(self, potential: EnergyModel, rows: Sequence[Row[Any]]) -> list[Frame]:
-        batch = Batch.of([decode_structure(row) for row in rows])
+        batch = decode_batch(rows)
         values, forces = potential.evaluate(batch)
         if not np.isfinite(values).all():
             raise InputError(f"{self.name} gave an energy that is not finite")

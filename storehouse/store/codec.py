@@ -1,14 +1,17 @@
 """Arrays as raw little-endian blobs."""
 
 import json
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from storehouse.geometry.structures import Structure
+from storehouse.geometry.structures import Batch, Structure
 from storehouse.hashing import content_key
 
 _PBC = [np.array([bool(bits & 1), bool(bits & 2), bool(bits & 4)]) for bits in range(8)]
+_GEOMETRY = attrgetter("numbers", "positions", "fixed", "cell", "pbc")
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
@@ -45,6 +48,19 @@ def decode_structure(row: Any) -> Structure:
         np.frombuffer(row.fixed, "?"),
         decode_vectors(row.cell),
         _PBC[row.pbc],
+    )
+
+
+def decode_batch(rows: Sequence[Any]) -> Batch:
+    """Without a `Structure` for each."""
+    numbers, positions, fixed, cells, pbc = zip(*map(_GEOMETRY, rows), strict=True)
+    return Batch(
+        np.frombuffer(b"".join(numbers), "u1").copy(),
+        decode_vectors(b"".join(positions)),
+        np.frombuffer(b"".join(fixed), "?").copy(),
+        decode_vectors(b"".join(cells)).reshape(-1, 3, 3),
+        np.array(_PBC)[list(pbc)],
+        np.cumsum([0, *map(len, numbers)]),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from sqlalchemy import Connection, Row, func, select
 
 from storehouse.hashing import content_key
@@ -133,6 +134,14 @@ def load_rows(connection: Connection, ids: Sequence[int]) -> list[Row[Any]]:
         row.id: row for chunk in chunked(ids) for row in connection.execute(joined.where(_structures.c.id.in_(chunk)))
     }
     return [found[structure_id] for structure_id in ids]
+
+
+def load_positions(connection: Connection, ids: Sequence[int]) -> np.ndarray:
+    """Of all their atoms, in the order of `ids`."""
+    statement, found = select(_structures.c.id, _structures.c.positions), dict[int, bytes]()
+    for chunk in chunked(ids):
+        found.update(connection.execute(statement.where(_structures.c.id.in_(chunk))).all())
+    return decode_vectors(b"".join(found[each] for each in ids))
 
 
 @dataclass(frozen=True)
