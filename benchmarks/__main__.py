@@ -25,6 +25,7 @@ for name in sys.argv[1:] or (
     "gold",
     "outliers",
     "refinement",
+    "commands",
     "workers",
     "storage",
     "kills",
