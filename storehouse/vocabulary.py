@@ -7,6 +7,8 @@ OUTCOMES = ("new", "rediscovered", "collision", "fragmented", "unphysical", "unr
 TOPICS = ("screens", "clusters", "models")  # of a report
 FIGURE_FORMATS = ("png", "svg", "pdf")
 PROJECTIONS = ("auto", "umap", "pca")
+# `other` is no relaxation at all, such as molecular dynamics.
+RUN_STATES = ("converged", "single point", "unconverged", "unfinished", "failed", "other")
 JOB_STATES = ("running", "finished", "interrupted", "failed", "killed", "removed")
 
 DEFAULT_STORE = "storehouse.db"

@@ -15,10 +15,10 @@ from storehouse.jobs.bulk_work import collecting_rarely
 from storehouse.jobs.runner import Job, running
 from storehouse.records import Frame, Report, Source
 from storehouse.sources import limits
-from storehouse.store import arrays, tables
+from storehouse.store import arrays
 from storehouse.store.database import Database
-from storehouse.store.models import StoredModel, checked_name, find_model
-from storehouse.store.rows import CHUNK, ids_by_key
+from storehouse.store.models import StoredModel, checked_name, find_stored_model
+from storehouse.store.rows import CHUNK
 from storehouse.store.sources import add_source
 from storehouse.vocabulary import STAGES
 
@@ -32,9 +32,9 @@ def read_arrays(database: Database, stage: str | None, where: str | None, model:
     model_id, ids = None, None
     if model is not None:
         with database.reading() as connection:
-            if not (found := find_model(connection, model)):
+            if not (found := find_stored_model(connection, model)):
                 raise InputError(f"There is no model named {model!r}. `storehouse models` lists them.")
-            model_id = ids_by_key(connection, tables.models, [found.key])[found.key]
+        model_id = found.id
     if where is not None:
         from storehouse.store.query import matching_ids
 

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from storehouse.errors import InputError
-from storehouse.files import refuse_to_overwrite
 from storehouse.models.files import read_model, shipped, write_model
 from storehouse.records import Model
 from storehouse.store.database import Database
@@ -77,8 +76,7 @@ def list_models(database: Database) -> "pa.Table":
 def save_model(database: Database, name: str, path: Path, force: bool) -> None:
     if path.suffix != ".safetensors":
         raise InputError(f"A model file's name ends in .safetensors, unlike {path}.")
-    if not force:
-        refuse_to_overwrite(path)
+    database.check_output(path, force)
     found = look_up(database, name, next((kind for kind, own in _SHIPPED_AS.items() if own == name), "bridge"))
     if found is None:
         raise InputError(f"There is no model named {name!r}. `storehouse models` lists them.")

@@ -23,11 +23,9 @@ from storehouse.jobs.runner import Job, begin_task, running
 from storehouse.progress import progress_bar
 from storehouse.records import Report
 from storehouse.store import evolutions, minima
-from storehouse.store.cluster_tables import minima as minima_table
 from storehouse.store.codec import decode_structure
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, name_of_key
-from storehouse.store.rows import ids_by_key
 from storehouse.store.structures import known_ids
 from storehouse.store.work import Task
 
@@ -221,9 +219,7 @@ class _Run:
             self.id = self.id or evolutions.add_evolution(connection, self._row())
             places = dict(zip(ended, self.finder.store(connection, finds, self.model, keep_repeats=False), strict=True))
             structure_ids = known_ids(connection, [place.structure_key for place in places.values()])
-            minimum_ids = ids_by_key(
-                connection, minima_table, {p.minimum_key for p in places.values() if p.minimum_key}
-            )
+            minimum_ids = minima.minimum_ids(connection, {p.minimum_key for p in places.values() if p.minimum_key})
             rows = []
             for individual in individuals:
                 structure_key, minimum_key = places.get(individual, ("", None))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ase import Atoms
 
 from storehouse.errors import InputError
-from storehouse.files import refuse_to_overwrite, replacing
+from storehouse.files import replacing
 from storehouse.progress import progress_bar
 from storehouse.records import Report
 from storehouse.sources import structure_tables
@@ -73,10 +73,7 @@ def export(
     else:
         files = {path: len(ids)}
     for file in files:
-        if database.is_file(file):
-            raise InputError(f"{file} is the store itself. Choose another name.")
-        if not force:
-            refuse_to_overwrite(file)
+        database.check_output(file, force)
 
     losses = Losses(file_format)
     with progress_bar("Exporting", len(ids), " structures", progress, iterable=iterate_atoms(database, ids)) as bar:

@@ -24,10 +24,10 @@ from storehouse.sources.dft_inputs import CODES, BadSetting, Inputs, dft_inputs
 from storehouse.sources.labels import MANIFEST, Label
 from storehouse.sources.recipes import Recipe
 from storehouse.store.database import Database
-from storehouse.store.models import StoredModel, names_of_kind
+from storehouse.store.models import StoredModel, find_stored_model, names_of_kind
 from storehouse.store.query import run_query
 from storehouse.store.rows import chunked
-from storehouse.store.runs import converged_results, method_named
+from storehouse.store.runs import converged_results
 from storehouse.store.structures import load_frames, load_rows
 
 _NOUNS = {"structure": "structures", "clean slab": "clean slabs", "gas": "gases"}
@@ -144,7 +144,7 @@ class _Plan:
         self.database, self.code, self.recipe, self.repeat = database, code, recipe, repeat
         with database.reading() as connection:
             names = names_of_kind(connection, "method")
-            self.named = method_named(connection, method) if method else None
+            self.named = find_stored_model(connection, method) if method else None
         if method and method not in names:
             raise InputError(f"There is no DFT method named {method!r}. The store has: {', '.join(names) or 'none'}.")
         self.methods, self.report = StoredMethods(database), Report()

@@ -73,7 +73,7 @@ def _slabs(merge: Merge, rows: list[Values]) -> list[Values]:
 
 
 def _minima(finders: dict[str, MinimumFinder], merge: Merge, rows: list[Values]) -> list[Values]:
-    known = ids_by_key(merge.target, cluster_tables.minima, [row["key"] for row in rows])
+    known = minima.minimum_ids(merge.target, [row["key"] for row in rows])
     placed = minima.minimum_keys(merge.target, [row["structure_id"] for row in rows])
     for row in rows:
         if row["structure_id"] in placed:
@@ -86,7 +86,7 @@ def _minima(finders: dict[str, MinimumFinder], merge: Merge, rows: list[Values])
             cluster = isolated(structure)
             find = Find(new, cluster, survey(cluster.positions, finder.system.radii(cluster.numbers)))
             key = finder.minimum_of(merge.target, find)
-            if key and ids_by_key(merge.target, cluster_tables.minima, [key]):
+            if key and minima.minimum_ids(merge.target, [key]):
                 row["key"] = key
     return rows
 

@@ -15,11 +15,10 @@ from storehouse.geometry.superposition import ALIKE, SAME, SAME_ENERGY, Outline,
 from storehouse.hashing import content_key
 from storehouse.jobs.runner import Job
 from storehouse.records import Course, Frame
-from storehouse.store import minima, tables
+from storehouse.store import minima
 from storehouse.store.codec import decode_structure, structure_key
 from storehouse.store.models import StoredModel
-from storehouse.store.rows import append
-from storehouse.store.structures import NewStructure, add_relaxations, add_structures, add_total_energies
+from storehouse.store.structures import NewStructure, add_relaxations, add_structures, add_total_energies, add_verdicts
 from storehouse.store.work import Task
 
 MOST_COMPARED = 64  # the nearest by their radii
@@ -53,12 +52,11 @@ def apply_floor(job: Job, system: System, model: StoredModel, floor: float | Non
         return
     if not np.isfinite(floor):
         raise InputError("--energy-floor takes a finite energy.")
-    check, reason = below_floor(floor)
+    verdict = below_floor(floor)
     with job.database.writing() as connection:
         ids = minima.unflagged_below(connection, system.name, model, floor)
-        rows = [{"structure_id": each, "check_name": check, "reason": reason, "job_id": job.id} for each in ids]
-        append(connection, tables.verdicts, rows)
-    job.report.flagged.update([check] * len(ids))
+        add_verdicts(connection, [(each, verdict) for each in ids], job.id)
+    job.report.flagged.update([verdict.check] * len(ids))
 
 
 class Place(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import replace
 from storehouse.jobs.catalogue import NamedModel
 from storehouse.jobs.runner import Job
 from storehouse.records import Report
-from storehouse.store.models import StoredModel, find_model
-from storehouse.store.runs import jobs_with_references, name_of_method, scoring_failures
+from storehouse.store.models import StoredModel, find_model, name_of_id
+from storehouse.store.runs import jobs_with_references, scoring_failures
 
 
 def score_runs(job: Job, method: StoredModel, is_awaited: bool) -> None:
@@ -15,7 +15,7 @@ def score_runs(job: Job, method: StoredModel, is_awaited: bool) -> None:
     Many studies have no gases at all, so those are not told of each structure, unless its energy `is_awaited`.
     """
     with job.database.reading() as connection:
-        name = name_of_method(connection, method.id)
+        name = name_of_id(connection, method.id)
         model = find_model(connection, name)
         has_gases = jobs_with_references(connection, method.id, ["molecule"])
         brought = jobs_with_references(connection, method.id, ["molecule", "slab"])

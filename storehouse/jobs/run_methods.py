@@ -13,8 +13,8 @@ from storehouse.sources.calculations import MESH, DftMethod
 from storehouse.sources.hub import Method
 from storehouse.sources.runs import Run
 from storehouse.store.database import Database
-from storehouse.store.models import StoredModel, add_model, find_model
-from storehouse.store.runs import add_details, details_of, method_named
+from storehouse.store.models import StoredModel, add_model, find_model, find_stored_model
+from storehouse.store.runs import add_details, details_of
 
 
 def _variants(method: DftMethod) -> Iterator[tuple[str, Model]]:
@@ -44,7 +44,7 @@ class StoredMethods:
         for name, new in _variants(method):
             if name not in self.by_name:
                 with self.database.reading() as connection:
-                    stored = method_named(connection, name)
+                    stored = find_stored_model(connection, name)
                     self.by_name[name] = (stored, details_of(connection, stored.id)) if stored else None
             if not (known := self.by_name[name]):
                 break
@@ -105,7 +105,7 @@ class Methods:
         if method.name not in self.variants:
             found = self.variants[method.name] = []
             for name, new in _variants(method):
-                if not (stored := method_named(self.connection, name)):
+                if not (stored := find_stored_model(self.connection, name)):
                     break
                 if stored.key == new.key:
                     found.append(stored)

@@ -73,10 +73,7 @@ def running(
     except BaseException as error:
         # If the store itself is the trouble, the next job marks this one as killed.
         with suppress(StoreError):
-            end(
-                "interrupted" if isinstance(error, KeyboardInterrupt) else "failed",
-                f"{report}\n{error}".strip(),
-            )
+            end("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", f"{report}\n{error}".strip())
         raise
     with database.patiently():
         end("finished", str(report))
@@ -187,8 +184,7 @@ class Queue:
             ids = work.claim(connection, self.task, self.inputs.where(condition), self.job.id, size)
             self._passed_over.update(work.claimed_by_others(connection, self.task, self.job.id))
             if len(self._passed_over) > SPAN:
-                still_pending = self.inputs.where(work.among(sorted(self._passed_over)))
-                self._passed_over = set(connection.scalars(still_pending))
+                self._passed_over = work.pending_among(connection, self.inputs, self._passed_over)
             return load_rows(connection, ids)
 
     def commit(
@@ -214,7 +210,7 @@ class Queue:
         if not self._passed_over:
             return
         with self.job.database.reading() as connection:
-            left = work.count(connection, self.inputs.where(work.among(sorted(self._passed_over))))
+            left = len(work.pending_among(connection, self.inputs, self._passed_over))
         if left:
             note = f"left to another job, whose claim lapses within {jobs.LEASE.seconds // 60} minutes if it has died"
             self.job.report.notes[note] += left

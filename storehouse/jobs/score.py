@@ -14,7 +14,7 @@ from storehouse.jobs.potentials import load_potential, named
 from storehouse.jobs.runner import Job, begin_task, run_pending, running
 from storehouse.jobs.workers import Workers, host
 from storehouse.records import Report
-from storehouse.store import energies
+from storehouse.store import energies, work
 from storehouse.store.database import Database
 from storehouse.store.models import names_of_kind
 from storehouse.vocabulary import PLAIN_POTENTIALS, SITES
@@ -67,7 +67,7 @@ def score_pending(
     else:
         inputs = energies.without_energy(stored, task.id, ["generated", "relaxed"], only_own)
     with job.database.reading() as connection:
-        if not connection.scalar(inputs.limit(1)):
+        if not work.has_any(connection, inputs):
             return  # without the seconds that the scorers take to import
     from storehouse.jobs.total_scoring import TotalScorer
 

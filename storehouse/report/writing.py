@@ -71,10 +71,7 @@ class WrittenReport:
 
 
 def write_report(database: Database, request: ReportRequest, progress: bool) -> WrittenReport:
-    if database.is_file(request.out):
-        raise InputError(f"{request.out} is the store itself. Choose another name.")
-    if not request.force:
-        refuse_to_overwrite(request.out)
+    database.check_output(request.out, request.force)
     sections = build_sections(database, request)
     ids = [i for s in sections for listing in s.listings for row in listing.rows for i in row.get("structures", ())]
     viewer = installed_viewer() if ids else None

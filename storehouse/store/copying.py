@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection, Table, select
 
 from storehouse.errors import InputError, StoreError
-from storehouse.files import refuse_to_overwrite, replacing
+from storehouse.files import replacing
 from storehouse.store import checking, sqlite
 from storehouse.store.database import Database
 from storehouse.store.links import lasting_tables
@@ -25,10 +25,7 @@ def stream(connection: Connection, table: Table) -> Iterator[list[Values]]:
 
 def back_up(database: Database, path: Path, force: bool) -> None:
     """One state of the store, with the same ids. The file appears only once it is whole and has been read back."""
-    if database.is_file(path):
-        raise InputError(f"{path} is the store itself. Choose another name.")
-    if not force:
-        refuse_to_overwrite(path)
+    database.check_output(path, force)
     if path.with_name(f"{path.name}-journal").exists():  # SQLite would play it back into the new file
         raise InputError(f"{path} is a store that is in use or was left in mid-write. Choose another name.")
     with replacing(path) as partial:

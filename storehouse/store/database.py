@@ -11,7 +11,8 @@ from pathlib import Path
 from sqlalchemy import Connection, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
-from storehouse.errors import StoreError
+from storehouse.errors import InputError, StoreError
+from storehouse.files import refuse_to_overwrite
 from storehouse.store import postgres, sqlite, versions
 
 LOCK_WAIT = 30.0  # seconds
@@ -49,6 +50,13 @@ class Database:
     def is_file(self, path: Path) -> bool:
         """Whether `path` is the store itself."""
         return self.path is not None and path.exists() and path.samefile(self.path)
+
+    def check_output(self, path: Path, force: bool) -> None:
+        """Refuse to write over the store itself or, without `force`, over any file."""
+        if self.is_file(path):
+            raise InputError(f"{path} is the store itself. Choose another name.")
+        if not force:
+            refuse_to_overwrite(path)
 
     @contextmanager
     def patiently(self) -> Iterator[None]:
@@ -111,9 +119,8 @@ class Database:
             try:
                 return self._try_to_begin(writes, checks_links)
             except DBAPIError as error:
-                if time.monotonic() > deadline or not (sqlite if self.path else postgres).is_passing(
-                    error.orig or error
-                ):
+                is_passing = sqlite.is_passing if self.path else postgres.is_passing
+                if time.monotonic() > deadline or not is_passing(error.orig or error):
                     raise
             time.sleep(0.5)
 

@@ -10,6 +10,7 @@ from storehouse.hashing import content_key
 from storehouse.store import tables
 from storehouse.store.models import StoredModel, model_name
 from storehouse.store.rows import append, chunked, find_or_insert
+from storehouse.store.structures import GEOMETRY, PASSED_CHECKS
 from storehouse.store.work import has_not_failed
 
 _structures, _energies = tables.structures, tables.energies
@@ -99,12 +100,10 @@ def totals_by_key(connection: Connection, model: StoredModel, keys: Collection[s
 
 def relaxed_totals(connection: Connection, model: StoredModel, **equal: Any) -> Sequence[Any]:
     """Energy id, energy and geometry of the unflagged structures that the model relaxed, the lowest first."""
-    statement = _totals(
-        model, *(_structures.c[name] for name in ("numbers", "positions", "cell", "fixed", "pbc"))
-    ).where(
+    statement = _totals(model, *GEOMETRY).where(
         _structures.c.stage == "relaxed",
         _structures.c.model_id == model.id,
-        ~exists().where(tables.verdicts.c.structure_id == _structures.c.id),
+        PASSED_CHECKS,
         *(_structures.c[name] == value for name, value in equal.items()),
     )
     return connection.execute(statement.order_by(_energies.c.energy)).all()
@@ -164,7 +163,7 @@ def published_energies(connection: Connection, method_id: int) -> Sequence[Any]:
     As in the views, an energy that was computed here replaces the published one.
     """
     reactions, slabs, sites = tables.reactions, tables.slabs, tables.sites
-    is_sound = slabs.c.prototype.is_not(None) & ~exists().where(tables.verdicts.c.structure_id == _structures.c.id)
+    is_sound = slabs.c.prototype.is_not(None) & PASSED_CHECKS
     return connection.execute(
         select(
             reactions.c.alloy,

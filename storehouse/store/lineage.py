@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, Table, func, select
 
 from storehouse.errors import InputError
 from storehouse.store import cluster_tables, tables
-from storehouse.store.models import model_name
+from storehouse.store.models import name_of_id
 
 MOST_LISTED = 12  # a gas molecule can be in thousands of reactions
 
@@ -138,7 +138,7 @@ class Tracer:
         return node
 
     def _name(self, model_id: int) -> str:
-        return str(self.connection.scalar(select(model_name(tables.models.c.id)).where(tables.models.c.id == model_id)))
+        return name_of_id(self.connection, model_id)
 
     def _model(self, model_id: int) -> Lineage:
         model = self._row(tables.models, model_id)

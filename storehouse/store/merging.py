@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, UniqueConstraint, func, select, text, true, update
+from sqlalchemy import ColumnElement, Connection, Table, UniqueConstraint, select, text, true, update
 
 from storehouse.store import tables
 from storehouse.store.copying import stream
 from storehouse.store.links import is_keyed, lasting_tables, links_of, owner_column
-from storehouse.store.rows import Values, append, chunked, ids_by_key, last_id
+from storehouse.store.rows import Values, append, chunked, ids_by_key, last_id, row_count
 
 # Sees rows whose links are translated, but which still have their own `id`. It returns those to go on with, and
 # can make one stand for a row that is here already by giving it that row's key.
@@ -37,7 +37,7 @@ class Merge:
         if is_keyed(table):
             self._copy_keyed(table)
             return
-        before, owner, offered, last_owner = self._size(table), owner_column(table), 0, None
+        before, owner, offered, last_owner = row_count(self.target, table), owner_column(table), 0, None
         for chunk in stream(self.source, table):
             rows, offered = self._translated(table, chunk), offered + len(chunk)
             if owner is not None and rows:
@@ -47,11 +47,8 @@ class Merge:
                 rows = [row for row in rows if row[owner.name] not in whole]
                 last_owner = rows[-1][owner.name] if rows else None
             append(self.target, table, rows)
-        self.added[table.name] = self._size(table) - before
+        self.added[table.name] = row_count(self.target, table) - before
         self.known[table.name] = offered - self.added[table.name]
-
-    def _size(self, table: Table) -> int:
-        return self.target.scalar(select(func.count()).select_from(table)) or 0
 
     def _translated(self, table: Table, rows: list[Values]) -> list[Values]:
         for name, other in links_of(table).items():

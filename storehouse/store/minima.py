@@ -1,6 +1,6 @@
 """Minima, and the structures that are instances of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, and_, exists, func, select, true
@@ -8,13 +8,12 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, and_, exists, fun
 from storehouse.store import tables
 from storehouse.store.cluster_tables import minima, minimum_structures
 from storehouse.store.models import StoredModel, model_name
-from storehouse.store.rows import append, find_or_insert
+from storehouse.store.rows import append, find_or_insert, ids_by_key
+from storehouse.store.structures import GEOMETRY, PASSED_CHECKS
 from storehouse.store.work import Task, among, has_not_failed
 
 _structures, _energies, _members = tables.structures, tables.energies, minimum_structures
-_GEOMETRY = [_structures.c[name] for name in ("numbers", "positions", "cell", "fixed", "pbc")]
 _OWN_ENERGY = and_(_energies.c.structure_id == _structures.c.id, _energies.c.model_id == _structures.c.model_id)
-_IS_SOUND = ~exists().where(tables.verdicts.c.structure_id == _structures.c.id)
 
 
 class Member(NamedTuple):
@@ -44,8 +43,8 @@ def _members_with(*columns: Any) -> Select[Any]:
 
 def members_after(connection: Connection, system: str, structure_id: int) -> Sequence[Row[Any]]:
     """Geometry, model, own energy and minimum of the system's structures with higher ids."""
-    columns = [_structures.c[name] for name in ("id", "key", "model_id", "origin")]
-    statement = _members_with(*columns, *_GEOMETRY, _energies.c.energy, minima.c.key.label("minimum_key"))
+    columns = [_structures.c[name] for name in ("id", "key", "model_id")]
+    statement = _members_with(*columns, *GEOMETRY, _energies.c.energy, minima.c.key.label("minimum_key"))
     statement = statement.outerjoin(_energies, _OWN_ENERGY).where(_members.c.structure_id > structure_id)
     # The concatenation keeps SQLite from starting at the system's minima, which are many more than the new rows.
     return connection.execute(statement.where(minima.c.system + "" == system).order_by(_members.c.structure_id)).all()
@@ -75,9 +74,9 @@ def lowest_per_model(
         partition_by=_structures.c.model_id, order_by=(_energies.c.energy, _structures.c.key)
     )
     ranked = _members_with(_structures.c.id, place.label("place")).outerjoin(_energies, _OWN_ENERGY)
-    ranked = ranked.where(_IS_SOUND, ~_found_by(without) if without else true())
+    ranked = ranked.where(PASSED_CHECKS, ~_found_by(without) if without else true())
     lowest = ranked.where(minima.c.system == system).subquery()
-    statement = select(_structures.c.id, *_GEOMETRY).join(lowest, lowest.c.id == _structures.c.id)
+    statement = select(_structures.c.id, *GEOMETRY).join(lowest, lowest.c.id == _structures.c.id)
     return connection.execute(
         statement.where(lowest.c.place <= count).order_by(lowest.c.place, _structures.c.key)
     ).all()
@@ -109,8 +108,14 @@ def not_yet_relaxed(ids: Sequence[int], model: StoredModel, task: Task) -> Selec
 
 
 def unflagged_below(connection: Connection, system: str, model: StoredModel, floor: float) -> list[int]:
-    statement = _members_with(_structures.c.id).join(_energies, _OWN_ENERGY).where(minima.c.system == system, _IS_SOUND)
+    statement = (
+        _members_with(_structures.c.id).join(_energies, _OWN_ENERGY).where(minima.c.system == system, PASSED_CHECKS)
+    )
     return list(connection.scalars(statement.where(_structures.c.model_id == model.id, _energies.c.energy < floor)))
+
+
+def minimum_ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
+    return ids_by_key(connection, minima, keys)
 
 
 def minimum_keys(connection: Connection, structure_ids: Sequence[int]) -> dict[int, str]:

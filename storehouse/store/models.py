@@ -29,6 +29,10 @@ def name_of_key(connection: Connection, key: str) -> str:
     return str(connection.scalar(select(model_name(_models.c.id)).where(_models.c.key == key)))
 
 
+def name_of_id(connection: Connection, model_id: int) -> str:
+    return str(connection.scalar(select(model_name(_models.c.id)).where(_models.c.id == model_id)))
+
+
 def add_model(
     connection: Connection, model: Model, name: str, job_id: int, parent_id: int | None = None
 ) -> StoredModel:
@@ -67,6 +71,11 @@ def _name_taken(name: str) -> InputError:
 def find_model(connection: Connection, name: str) -> Model | None:
     row = connection.execute(select(_models).join(_names).where(_names.c.name == name)).first()
     return None if row is None else Model(row.kind, row.settings, row.weights, row.training)
+
+
+def find_stored_model(connection: Connection, name: str) -> StoredModel | None:
+    row = connection.execute(select(_models.c.id, _models.c.key).join(_names).where(_names.c.name == name)).first()
+    return None if row is None else StoredModel(*row)
 
 
 def names_of_kind(connection: Connection, kind: str) -> list[str]:

@@ -128,6 +128,10 @@ def ids_by_key(connection: Connection, table: Table, keys: Iterable[str]) -> dic
     return found
 
 
+def row_count(connection: Connection, table: Table) -> int:
+    return connection.scalar(select(func.count()).select_from(table)) or 0
+
+
 def last_id(connection: Connection, table: Table) -> int:
     return connection.scalar(select(func.max(table.c.id))) or 0
 

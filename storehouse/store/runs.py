@@ -6,10 +6,11 @@ from typing import Any
 from sqlalchemy import Connection, Row, exists, func, select
 
 from storehouse.store import tables
-from storehouse.store.models import StoredModel, model_name
+from storehouse.store.models import StoredModel
 from storehouse.store.rows import Values, append, chunked, ids_by_key
+from storehouse.store.structures import GEOMETRY
 
-_details, _structures, _models = tables.method_details, tables.structures, tables.models
+_details, _structures = tables.method_details, tables.structures
 
 
 def add_runs(connection: Connection, rows: Sequence[Values]) -> list[bool]:
@@ -34,20 +35,10 @@ def add_details(connection: Connection, model_id: int, details: dict[str, str], 
     append(connection, _details, rows)
 
 
-def method_named(connection: Connection, name: str) -> StoredModel | None:
-    names = tables.model_names
-    row = connection.execute(select(_models.c.id, _models.c.key).join(names).where(names.c.name == name)).first()
-    return None if row is None else StoredModel(*row)
-
-
-def name_of_method(connection: Connection, model_id: int) -> str:
-    return str(connection.scalar(select(model_name(_models.c.id)).where(_models.c.id == model_id)))
-
-
 def possible_starts(connection: Connection, formulas: Iterable[str]) -> list[Row[Any]]:
     """Geometries that a run may have begun from. Earlier runs' ends are not, or it would matter which came in first."""
-    columns = (_structures.c[name] for name in ("id", "formula", "numbers", "positions", "fixed", "cell", "pbc"))
-    statement = select(*columns).where((_structures.c.stage != "relaxed") | (_structures.c.origin == "computed"))
+    statement = select(_structures.c.id, _structures.c.formula, *GEOMETRY)
+    statement = statement.where((_structures.c.stage != "relaxed") | (_structures.c.origin == "computed"))
     return [
         row
         for chunk in chunked(formulas)

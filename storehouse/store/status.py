@@ -1,17 +1,18 @@
 """A few counts that say where a store stands."""
 
-from sqlalchemy import Connection, Table, func, select
+from functools import partial
+
+from sqlalchemy import Connection, func, select
 
 from storehouse.store import cluster_tables, tables, trust, work
 from storehouse.store.jobs import running_jobs
 from storehouse.store.models import model_name
+from storehouse.store.rows import row_count
 from storehouse.vocabulary import SHIPPED, STAGES
 
 
 def read_status(connection: Connection, shipped_key: str) -> dict[str, int]:
-    def rows(table: Table) -> int:
-        return connection.scalar(select(func.count()).select_from(table)) or 0
-
+    rows = partial(row_count, connection)
     stage = tables.structures.c.stage
     stages = dict(connection.execute(select(stage, func.count()).group_by(stage)).all())
     counts = {f"{name} structures": stages.get(name, 0) for name in STAGES}

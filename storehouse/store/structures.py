@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, exists, func, select
 
 from storehouse.hashing import content_key
 from storehouse.records import Course, Frame
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from storehouse.geometry.checks import Verdict
 
 _structures, _energies = tables.structures, tables.energies
+
+GEOMETRY = tuple(_structures.c["numbers", "positions", "cell", "fixed", "pbc"])  # what `decode_structure` reads
+PASSED_CHECKS = ~exists().where(tables.verdicts.c.structure_id == _structures.c.id)
 
 
 @dataclass
@@ -48,19 +51,24 @@ def known_ids(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
 
 
 def add_structures(connection: Connection, new: Sequence[NewStructure], job_id: int) -> list[int]:
-    starts = start_ids(connection, {item.parent_id for item in new if item.parent_id})
+    starts = _start_ids(connection, {item.parent_id for item in new if item.parent_id})
     rows = [_values(item, starts.get(item.parent_id), job_id) for item in new]
     ids = find_or_insert(connection, _structures, rows)
-    verdicts = [
-        {"structure_id": structure_id, "check_name": check, "reason": reason, "job_id": job_id}
-        for structure_id, item in zip(ids, new, strict=True)
-        for check, reason in item.verdicts
-    ]
-    append(connection, tables.verdicts, verdicts)
+    verdicts = [(own, verdict) for own, item in zip(ids, new, strict=True) for verdict in item.verdicts]
+    add_verdicts(connection, verdicts, job_id)
     return ids
 
 
-def start_ids(connection: Connection, ids: Iterable[int]) -> dict[int | None, int]:
+def add_verdicts(connection: Connection, verdicts: Iterable[tuple[int, "Verdict"]], job_id: int) -> None:
+    """Flag each structure, by its id."""
+    rows = [
+        {"structure_id": structure_id, "check_name": check, "reason": reason, "job_id": job_id}
+        for structure_id, (check, reason) in verdicts
+    ]
+    append(connection, tables.verdicts, rows)
+
+
+def _start_ids(connection: Connection, ids: Iterable[int]) -> dict[int | None, int]:
     """The first ancestor of each structure, or the structure itself."""
     statement = select(_structures.c.id, func.coalesce(_structures.c.start_id, _structures.c.id))
     return {

@@ -16,10 +16,7 @@ from sqlalchemy import (
 )
 
 from storehouse.store.columns import Id, Json, Key, geometry, keyed, link, metadata, one_of, required
-from storehouse.vocabulary import JOB_STATES, KINDS, ORIGINS, STAGES
-
-# `other` is no relaxation at all, such as molecular dynamics.
-RUN_STATES = ("converged", "single point", "unconverged", "unfinished", "failed", "other")
+from storehouse.vocabulary import JOB_STATES, KINDS, ORIGINS, RUN_STATES, STAGES
 
 jobs = keyed(
     "jobs",

@@ -1,6 +1,6 @@
 """Pending work is a query: the inputs of a task that have no result, no failure and no live claim."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -76,6 +76,14 @@ def starts_without_result(task_id: int) -> Select[Any]:
 
 def count(connection: Connection, inputs: SelectBase) -> int:
     return connection.scalar(select(func.count()).select_from(inputs.subquery())) or 0
+
+
+def has_any(connection: Connection, inputs: Select[Any]) -> bool:
+    return connection.scalar(inputs.limit(1)) is not None
+
+
+def pending_among(connection: Connection, inputs: Select[Any], ids: Iterable[int]) -> set[int]:
+    return set(connection.scalars(inputs.where(among(sorted(ids)))))
 
 
 def extent(connection: Connection, inputs: Select[Any]) -> Extent:
