@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from ase import Atoms
 
     from storehouse.jobs.screen import Screen
-    from storehouse.records import EnergyTrainingReport, Report, TrainingReport
+    from storehouse.jobs.trained import EnergyTrainingReport, TrainingReport
+    from storehouse.records import Report
 
 
 class ScreeningMethods(StoreBase):

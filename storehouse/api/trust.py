@@ -9,7 +9,7 @@ from storehouse.api.base import StoreBase, checked_seed
 from storehouse.vocabulary import CLASSIFIER
 
 if TYPE_CHECKING:
-    from storehouse.jobs.train_classifier import ClassifierReport
+    from storehouse.jobs.trained import ClassifierReport
     from storehouse.records import Report
 
 

@@ -17,6 +17,7 @@ from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import NamedModel, choose_model
 from storehouse.jobs.curation import Pair, fingerprint, hold_out, load_pairs, rehearsals
 from storehouse.jobs.runner import Job, running
+from storehouse.jobs.trained import TrainingReport, add_trained
 from storehouse.models.bridge import Bridge
 from storehouse.models.coverage import FEWEST_EXAMPLES, traits
 from storehouse.models.loading import bridge_as_model, load_bridge, new_bridge, pick_device, seen_starts
@@ -24,10 +25,8 @@ from storehouse.models.pairs import Pairs
 from storehouse.models.settings import PRESETS, Architecture, Recipe
 from storehouse.models.training import Trainer, epoch_size
 from storehouse.progress import progress_bar
-from storehouse.records import TrainingReport
 from storehouse.store import models
 from storehouse.store.database import Database
-from storehouse.store.jobs import set_job_model
 from storehouse.store.sources import citations_of
 
 CHECKPOINT_SECONDS = 10.0
@@ -112,17 +111,12 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
         }
         with database.writing() as connection:
             record["data"] = citations_of(connection, [pair.id for pair in training])
-            parent_id = models.add_model(connection, parent.model, parent.name, job.id).id if parent else None
-            stored = models.add_model(
-                connection, bridge_as_model(bridge, elements, seen, record), name, job.id, parent_id
-            )
+            stored = add_trained(connection, job, run, bridge_as_model(bridge, elements, seen, record), name, parent)
             scores = dict(zip((pair.id for pair in validation), errors, strict=True))
             roles = [
                 {"structure_id": p.id, "role": p.role, "reason": p.reason, "dmae": scores.get(p.id)} for p in pairs
             ]
             models.add_training_pairs(connection, stored, roles)
-            models.drop_checkpoint(connection, run)
-            set_job_model(connection, job.id, stored.key)
             first_name = models.name_of_key(connection, stored.key)
         job.report.added[f"model, {name}"] = 1
     return TrainingReport(name, record, is_new=True, same_as=None if first_name == name else first_name)
@@ -188,10 +182,7 @@ def _fit(job: Job, trainer: Trainer, run: str, validation: Sequence[Pair]) -> li
             if not math.isfinite(losses[-1]):
                 raise InputError("Training diverged, and no model was stored. Try another --seed.")
             if trainer.steps_done % interval == 0 or trainer.steps_done == trainer.total_steps:
-                point = {
-                    "epoch": trainer.steps_done // trainer.steps_per_epoch,
-                    "loss": float(np.mean(losses)),
-                }
+                point = {"epoch": trainer.steps_done // trainer.steps_per_epoch, "loss": float(np.mean(losses))}
                 history.append(point | ({"dmae": float(np.mean(_errors(trainer.bridge, watched)))} if watched else {}))
                 bar.set_postfix(history[-1], refresh=False)
                 losses = []

@@ -1,8 +1,7 @@
 """Train the outlier classifier on what bridges make of pairs that they never saw."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from storehouse.jobs.catalogue import NamedModel, choose_model
 from storehouse.jobs.curation import Pair, fingerprint, load_pairs
 from storehouse.jobs.runner import running
 from storehouse.jobs.train import TrainingOptions, train_bridge
+from storehouse.jobs.trained import ClassifierReport, add_trained
 from storehouse.models import outliers
 from storehouse.models.coverage import traits
 from storehouse.models.loading import load_bridge, pick_device, seen_starts
@@ -21,35 +21,10 @@ from storehouse.models.settings import ClassifierRecipe
 from storehouse.progress import progress_bar
 from storehouse.store import models
 from storehouse.store.database import Database
-from storehouse.store.jobs import set_job_model
 from storehouse.vocabulary import SHIPPED
 
 FEWEST_PAIRS, FEWEST_PER_CLASS = 20, 5
-
-
-@dataclass(frozen=True)
-class ClassifierReport:
-    name: str
-    training: dict[str, Any]
-    is_new: bool
-
-    def __str__(self) -> str:
-        record = self.training
-        done = "Trained" if self.is_new else "Already trained:"
-        lines = [f"{done} {self.name} on {record['pairs']['training']:,} pairs, cross-validated by pair"]
-        lines.append(f"  Judged against: {'; '.join(record['data'])}")
-        for title, key in (("At noise 0, 0.5 and 1", "all_levels"), ("Without noise", "noise_free")):
-            score = record["validation"][key]
-            parts = [
-                f"{score['base_rate']:.0%} of {score['samples']:,} are outliers",
-                f"{score['flagged']:.0%} flagged",
-            ]
-            parts += [f"{label} {score[name]:.2f}" for name, label in _SHOWN.items() if score[name] is not None]
-            lines.append(f"  {title}: {', '.join(parts)}")
-        return "\n".join(lines)
-
-
-_SHOWN = {"recall": "recall", "f1": "F1", "roc_auc": "ROC AUC"}
+FOLD_EPOCHS = 150
 
 
 def train_classifier(
@@ -86,9 +61,8 @@ def train_classifier(
     parameters = {"name": name, "bridges": [bridge.name for bridge in chosen], "epochs": recipe.epochs, "where": where}
     with running(database, "train classifier", parameters, progress, seed, str(target)) as job:
         samples = label(chosen, unseen, seed, target)
-        if (
-            rarer := min(len(set(samples.pairs[samples.is_outlier == side])) for side in (True, False))
-        ) < FEWEST_PER_CLASS:
+        rarer = min(len(set(samples.pairs[samples.is_outlier == side])) for side in (True, False))
+        if rarer < FEWEST_PER_CLASS:
             kind = "an outlier" if samples.is_outlier.mean() < 0.5 else "a good sample"
             raise InputError(f"Only {rarer} of the {len(used)} pairs gave {kind}; it takes {FEWEST_PER_CLASS}.")
         with progress_bar("Training", (recipe.folds + 1) * recipe.epochs, " epochs", progress) as bar:
@@ -110,15 +84,11 @@ def train_classifier(
         }
         elements = {element for pair in used.values() for element in pair.start.composition}
         with database.writing() as connection:
-            stored = models.add_model(connection, classifier.as_model(elements, recipe.threshold, record), name, job.id)
+            stored = add_trained(connection, job, run, classifier.as_model(elements, recipe.threshold, record), name)
             roles = [{"structure_id": pair.id, "role": "training"} for pair in used.values()]
             models.add_training_pairs(connection, stored, roles)
-            set_job_model(connection, job.id, stored.key)
         job.report.added[f"model, {name}"] = 1
     return ClassifierReport(name, record, is_new=True)
-
-
-FOLD_EPOCHS = 150
 
 
 def fold_bridges(

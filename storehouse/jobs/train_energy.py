@@ -12,15 +12,14 @@ from storehouse.jobs.catalogue import choose_model
 from storehouse.jobs.curation import is_drawn
 from storehouse.jobs.energy_data import MethodEnergies, explained, load_energies, marks_of
 from storehouse.jobs.runner import Job, running
+from storehouse.jobs.trained import EnergyTrainingReport, add_trained
 from storehouse.jobs.tune_energy import Tuning
 from storehouse.models.settings import SiteRecipe
 from storehouse.models.site_ensemble import SiteEnsemble, fit_count, fit_ensemble, summarise
 from storehouse.models.site_fitting import SlabEnergies
 from storehouse.progress import progress_bar
-from storehouse.records import EnergyTrainingReport
 from storehouse.store import models
 from storehouse.store.database import Database
-from storehouse.store.jobs import set_job_model
 from storehouse.vocabulary import SITES
 
 FEWEST_ALLOYS = 20
@@ -71,10 +70,7 @@ def train_energy(database: Database, options: EnergyOptions, progress: bool) -> 
         ensemble, record = train(job)
         record = {"run": run, "seed": options.seed, "data": [data.name], "method": ensemble.methods[0]} | record
         with database.writing() as connection:
-            parent_id = models.add_model(connection, parent.model, parent.name, job.id).id if parent else None
-            stored = models.add_model(connection, ensemble.as_model(record), name, job.id, parent_id)
-            models.drop_checkpoint(connection, run)
-            set_job_model(connection, job.id, stored.key)
+            stored = add_trained(connection, job, run, ensemble.as_model(record), name, parent)
             first_name = models.name_of_key(connection, stored.key)
         job.report.added[f"model, {name}"] = 1
     return EnergyTrainingReport(name, record, is_new=True, same_as=None if first_name == name else first_name)
