@@ -19,3 +19,5 @@ SITES = "sites"
 CLASSIFIER = "classifier"
 PLAIN_POTENTIALS = ("lj", "gupta", "emt", "chgnet")  # named without a colon
 DEFAULT_VALIDATION = 0.15
+
+NOT_ASSESSED = "Stability and surface segregation were not assessed."  # said with every screen

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Batch
 from storehouse.jobs.bulk_work import collecting_rarely
+from storehouse.jobs.lists import check_ingested_stage, check_stage
 from storehouse.jobs.runner import Job, running
 from storehouse.records import Frame, Report, Source
 from storehouse.sources import limits
@@ -20,15 +21,13 @@ from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, checked_name, find_stored_model
 from storehouse.store.rows import CHUNK
 from storehouse.store.sources import add_source
-from storehouse.vocabulary import STAGES
 
 # Each commit rewrites much of the keys' index, so labelled rows go in few transactions, of a few seconds each.
 PER_TRANSACTION, PER_PART = 250_000, 2_000
 
 
 def read_arrays(database: Database, stage: str | None, where: str | None, model: str | None) -> dict[str, np.ndarray]:
-    if stage is not None and stage not in STAGES:
-        raise InputError(f"There is no stage {stage!r}. Choose from: {', '.join(STAGES)}.")
+    check_stage(stage)
     model_id, ids = None, None
     if model is not None:
         with database.reading() as connection:
@@ -48,8 +47,7 @@ def write_arrays(
 ) -> Report:
     from storehouse.jobs.ingest import add_method  # with ASE's readers, which reading arrays does not need
 
-    if stage not in ("initial", "relaxed"):
-        raise InputError(f"Ingested structures are initial or relaxed, not {stage!r}.")
+    check_ingested_stage(stage)
     batch = _checked_batch(given)
     energies = _array(given, "energies", "fiu", (len(batch),)).astype(float) if "energies" in given else None
     if energies is not None and (method is None or np.isinf(energies).any()):

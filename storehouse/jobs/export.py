@@ -11,6 +11,7 @@ from ase import Atoms
 
 from storehouse.errors import InputError
 from storehouse.files import replacing
+from storehouse.jobs.lists import check_stage
 from storehouse.progress import progress_bar
 from storehouse.records import Report
 from storehouse.sources import structure_tables
@@ -20,18 +21,16 @@ from storehouse.store.database import Database
 from storehouse.store.query import matching_ids, run_query
 from storehouse.store.rows import chunked
 from storehouse.store.structures import load_frames, structure_ids
-from storehouse.vocabulary import STAGES
 
 
 def select_ids(database: Database, stage: str | None, where: str | None) -> list[int]:
-    if stage is not None and stage not in STAGES:
-        raise InputError(f"There is no stage {stage!r}. Choose from: {', '.join(STAGES)}.")
+    check_stage(stage)
     with database.reading() as connection:
         ids = structure_ids(connection, stage)
     return ids if where is None else sorted(matching_ids(database, where).intersection(ids))
 
 
-def selected_ids(database: Database, stage: str | None, where: str | None) -> list[int]:
+def ids_to_export(database: Database, stage: str | None, where: str | None) -> list[int]:
     """Refuses to export nothing."""
     if ids := select_ids(database, stage, where):
         return ids
@@ -61,7 +60,7 @@ def export(
     force: bool,
     progress: bool,
 ) -> Report:
-    path, ids = Path(out).expanduser(), selected_ids(database, stage, where)
+    path, ids = Path(out).expanduser(), ids_to_export(database, stage, where)
     file_format = output_format(path, file_format)
     if "{id}" in str(path):
         files = {Path(str(path).replace("{id}", str(structure_id))): 1 for structure_id in ids}

@@ -14,10 +14,9 @@ from storehouse.energy.references import GASES, gas_terms
 from storehouse.errors import InputError
 from storehouse.files import replacing
 from storehouse.hashing import content_key
-from storehouse.jobs.export import selected_ids
-from storehouse.jobs.references import clean_start, gas_start
+from storehouse.jobs.export import ids_to_export
+from storehouse.jobs.references import adsorbed_atoms, clean_start, gas_start
 from storehouse.jobs.run_methods import StoredMethods
-from storehouse.jobs.total_scoring import adsorbed_atoms
 from storehouse.progress import progress_bar
 from storehouse.records import Frame, Report, Skip
 from storehouse.sources.dft_inputs import CODES, BadSetting, Inputs, dft_inputs
@@ -82,7 +81,7 @@ def export_runs(
         raise InputError(f"There are no inputs for {code!r}. Choose from: {', '.join(CODES)}.")
     if "{id}" in str(top) or top.is_file():
         raise InputError(f"With --for, OUT is one folder for all of the runs, which {top} is not.")
-    ids = selected_ids(database, stage, where)
+    ids = ids_to_export(database, stage, where)
     plan = _Plan(database, code, recipe, method, repeat)
     ids = plan.one_per_start(ids)
     for row, frame in progress_bar("Preparing", len(ids), " structures", progress, iterable=_loaded(database, ids)):

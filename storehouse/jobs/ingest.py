@@ -11,6 +11,7 @@ from storehouse.geometry.structures import Structure
 from storehouse.geometry.twins import SAME_CELL
 from storehouse.jobs.ingest_lattices import open_lattice_table
 from storehouse.jobs.intake import Arrival, store_arrivals
+from storehouse.jobs.lists import check_ingested_stage
 from storehouse.jobs.runner import Job, running
 from storehouse.progress import progress_bar
 from storehouse.records import Frame, Model, Report, Skip, Source
@@ -37,8 +38,7 @@ def ingest_structures(
     file_format: str | None,
     progress: bool,
 ) -> Report:
-    if stage not in ("initial", "relaxed"):
-        raise InputError(f"Ingested structures are initial or relaxed, not {stage!r}.")
+    check_ingested_stage(stage)
     method = None if method is None else checked_name(method)
     parameters = {"inputs": [input_name(given) for given in inputs], "stage": stage, "method": method}
     with (
@@ -57,11 +57,7 @@ def ingest_structures(
 def _store_frames(
     connection: Connection, job: Job, source: Source, frames: Sequence[Frame], stage: str, method: str | None
 ) -> None:
-    source_id, model = add_source(connection, source, job.id), None
-    if method:
-        model = add_method(connection, job, method)
-    elif any(frame.energy is not None for frame in frames):
-        model = unnamed_method(connection, job, source)
+    source_id, model = add_source(connection, source, job.id), method_of_frames(connection, job, source, frames, method)
     arrivals = [Arrival(f, stage, source_id, model if method or f.energy is not None else None) for f in frames]
     store_arrivals(connection, job, arrivals)
 
@@ -98,10 +94,7 @@ def ingest_pairs(
     progress: bool,
 ) -> Report:
     method, facet = checked_name(method), facet and facet_name(parse_facet(facet))
-    first, second = (
-        open_structures(initial, "initial", file_format),
-        open_structures(relaxed, "relaxed", file_format),
-    )
+    first, second = open_structures(initial, "initial", file_format), open_structures(relaxed, "relaxed", file_format)
     # Both are counted before anything is stored: one missing frame would shift every later pair.
     starts, ends = first.indices, second.indices
     if len(starts) != len(ends):
@@ -161,6 +154,14 @@ def _mismatch(start: Structure, end: Structure) -> str | None:
     return None
 
 
+def method_of_frames(
+    connection: Connection, job: Job, source: Source, frames: Sequence[Frame], named: str | None
+) -> StoredModel | None:
+    if named:
+        return add_method(connection, job, named)
+    return unnamed_method(connection, job, source) if any(frame.energy is not None for frame in frames) else None
+
+
 def unnamed_method(connection: Connection, job: Job, source: Source, calculator: str = "") -> StoredModel:
     """Energies of unknown origin get a method per input, so that they never meet another input's.
 
@@ -215,9 +216,4 @@ def add_method(connection: Connection, job: Job, name: str, approximate: bool = 
     new = Model("method", {"name": name} | ({"approximate": True} if approximate else {}))
     if known and approximate and not known.settings.get("approximate"):
         raise InputError(f"{name!r} is already stored as DFT. Give the potential a name of its own.")
-    return add_model(
-        connection,
-        known if known and known.kind == "method" else new,
-        name,
-        job.id,
-    )
+    return add_model(connection, known if known and known.kind == "method" else new, name, job.id)

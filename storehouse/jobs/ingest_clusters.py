@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from storehouse.errors import InputError
 from storehouse.geometry.clusters import System, isolated, survey
-from storehouse.jobs.ingest import add_method, readable_chunks, unnamed_method
+from storehouse.jobs.ingest import method_of_frames, readable_chunks
 from storehouse.jobs.minimum_finder import Find, MinimumFinder
 from storehouse.jobs.runner import running
 from storehouse.progress import progress_bar
@@ -57,9 +57,7 @@ def ingest_clusters(
                         job.report.known["clusters"] += len(known)
                         if fresh := [find for key, find in finds.items() if key not in known]:
                             source_id = add_source(connection, source, job.id)
-                            model = add_method(connection, job, method) if method else None
-                            if not method and any(frame.energy is not None for frame in frames):
-                                model = unnamed_method(connection, job, source)
+                            model = method_of_frames(connection, job, source, frames, method)
                             for find in fresh:
                                 find.new.source_id, find.new.model_id = source_id, model.id if model else None
                             job.report.added["clusters"] += len(fresh)

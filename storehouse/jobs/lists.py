@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from storehouse.errors import InputError
+from storehouse.vocabulary import STAGES
 
 # Commas separate facets, but also the indices of one, as in (1,1,1).
 _FACET = re.compile(r"\([^)]*\)|(?<![\d-])-?\d\s*,\s*-?\d\s*,\s*-?\d(?!\d)|[^,\s][^,]*")
@@ -32,3 +33,13 @@ def as_size(given: Any) -> tuple[int, int] | None:
     if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", ",".join(map(str, _items(given))))):
         raise InputError(f"A slab's size is two numbers, such as 2x2, not {given!r}.")
     return int(match[1]), int(match[2])
+
+
+def check_stage(stage: str | None) -> None:
+    if stage is not None and stage not in STAGES:
+        raise InputError(f"There is no stage {stage!r}. Choose from: {', '.join(STAGES)}.")
+
+
+def check_ingested_stage(stage: str) -> None:
+    if stage not in ("initial", "relaxed"):
+        raise InputError(f"Ingested structures are initial or relaxed, not {stage!r}.")

@@ -13,9 +13,8 @@ from storehouse.errors import InputError
 from storehouse.geometry.structures import Structure
 from storehouse.geometry.twins import SAME_PLACE, has_same_cell, moves_to, signature, twin_order
 from storehouse.jobs.intake import Arrival
-from storehouse.jobs.references import clean_start, gas_start
+from storehouse.jobs.references import adsorbed_atoms, clean_start, gas_start
 from storehouse.jobs.runner import Job
-from storehouse.jobs.total_scoring import adsorbed_atoms
 from storehouse.records import Frame
 from storehouse.sources.labels import Label
 from storehouse.sources.recipes import periodic

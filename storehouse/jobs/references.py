@@ -1,15 +1,18 @@
 """The starts of the clean slabs and gases that adsorption energies are counted from."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 from ase import Atoms
 from ase.build import molecule
+from sqlalchemy import Row
 
 from storehouse.jobs.intake import lay_out
 from storehouse.records import Frame
 from storehouse.sources.atoms import to_atoms, to_frame
 from storehouse.sources.recipes import periodic
+from storehouse.surfaces.bulks import parse_formula
 
 
 def gas_molecule(gas: str, vacuum: float | None = None) -> Atoms:
@@ -25,3 +28,7 @@ def clean_start(start: Frame, adsorbate: Counter[str]) -> Frame:
     on_slab = ~lay_out([start.structure], [adsorbate])[1].adsorbate
     atoms = to_atoms(Frame(start.structure, constraints=start.constraints, arrays=start.arrays))
     return to_frame(atoms[np.flatnonzero(on_slab)])
+
+
+def adsorbed_atoms(row: Row[Any]) -> Counter[str]:
+    return parse_formula(row.adsorbate.replace("+", ""))

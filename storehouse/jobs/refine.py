@@ -18,9 +18,10 @@ from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import NamedModel
 from storehouse.jobs.choosing import Choice, choose
 from storehouse.jobs.intake import lay_out
+from storehouse.jobs.references import adsorbed_atoms
 from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
 from storehouse.jobs.score import choose_energy_model, score_pending
-from storehouse.jobs.total_scoring import adsorbed_atoms, unconverged
+from storehouse.jobs.total_scoring import unconverged
 from storehouse.jobs.workers import Workers
 from storehouse.records import Course, Frame, Report, Site
 from storehouse.store import trust

@@ -17,8 +17,8 @@ from storehouse.records import Report
 from storehouse.store.database import Database
 from storehouse.store.models import name_of_key
 from storehouse.store.query import run_query
+from storehouse.vocabulary import NOT_ASSESSED
 
-NOT_ASSESSED = "Stability and surface segregation were not assessed."
 _ORR = """
 SELECT alloy, facet, termination, limiting_potential, uncertainty, limiting_step, d_oh, d_o, extrapolated, dft_d_o,
     sites_flagged, slab_id

@@ -19,7 +19,7 @@ from storehouse.geometry.layout import find_layout
 from storehouse.geometry.structures import Batch
 from storehouse.hashing import content_key
 from storehouse.jobs.intake import lay_out
-from storehouse.jobs.references import gas_molecule
+from storehouse.jobs.references import adsorbed_atoms, gas_molecule
 from storehouse.jobs.runner import Failure, Job
 from storehouse.records import Course, Frame
 from storehouse.sources.atoms import to_frame
@@ -35,7 +35,6 @@ from storehouse.store.structures import (
     load_rows,
 )
 from storehouse.store.work import Task
-from storehouse.surfaces.bulks import parse_formula
 
 REFERENCE_RULE = Rule(fmax=0.02)
 
@@ -163,7 +162,3 @@ class TotalScorer:
 
 def unconverged(course: Course) -> list[Verdict]:
     return [] if course.converged else [Verdict("unrelaxed", f"it did not reach {course.rule}")]
-
-
-def adsorbed_atoms(row: Row[Any]) -> Counter[str]:
-    return parse_formula(row.adsorbate.replace("+", ""))

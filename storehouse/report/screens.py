@@ -11,6 +11,7 @@ from storehouse.report.parts import Chart, Column, Listing, Row, Section, counte
 from storehouse.report.reading import Tables
 from storehouse.report.screen_figures import Scale
 from storehouse.surfaces.bulks import Alloy
+from storehouse.vocabulary import NOT_ASSESSED
 
 MOST_ROWS = 2500
 _SLAB = [Column("name", "Alloy"), Column("facet", "Facet"), Column("top", "Top layer")]
@@ -67,7 +68,7 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
             )
         elif any(row["stage"] == "generated" for row in rows):
             section.cautions.append("Energies of generated structures are single points, and lie above relaxed ones.")
-        section.cautions.append("Stability and surface segregation were not assessed.")
+        section.cautions.append(NOT_ASSESSED)
         yield section
 
 

@@ -68,10 +68,6 @@ def parsed(entry: Entry) -> Atoms:
         return entry()
 
 
-def file_source(path: Path, file_format: str) -> Source:
-    return File.at(path).source(file_format)
-
-
 def open_structures(structures: Structures, stage: str, file_format: str | None = None) -> Input:
     """A path may end in ASE's `@index`. Without one, a DFT run gives its first or last step, by `stage`."""
     if not isinstance(structures, str | os.PathLike):

@@ -153,7 +153,7 @@ def vasp_method(setting: Setting, atoms: Atoms, potcars: list[str], mesh: Any) -
     """`potcars` are titles such as `PAW_PBE Pt_pv 06Sep2000`, in the order of the species."""
     symbols = atoms.get_chemical_symbols()
     titles = [" ".join(title.split()) for title in potcars if len(title.split()) > 1]
-    by_element = {re.split(r"[^A-Za-z]", title.split()[1])[0]: title for title in titles}
+    species = [re.split(r"[^A-Za-z]", title.split()[1])[0] for title in titles]
     gga, meta = _word(setting, "GGA").strip("-"), _word(setting, "METAGGA").strip("-")
     functional = _FUNCTIONALS.get(gga, gga) or (_POTCAR_FUNCTIONALS.get(titles[0].split()[0]) if titles else None)
     if meta not in ("", "F", "T", "NONE"):
@@ -169,8 +169,8 @@ def vasp_method(setting: Setting, atoms: Atoms, potcars: list[str], mesh: Any) -
     if _is_on(setting, "LSOL"):
         functional += " solvated"
     details = spin_detail(symbols, _number(setting, "ISPIN") == 2 or _is_on(setting, "LNONCOLLINEAR"))
-    details |= {f"pseudopotential of {symbol}": title for symbol, title in by_element.items()}
-    species = [re.split(r"[^A-Za-z]", title.split()[1])[0] for title in titles] or list(dict.fromkeys(symbols))
+    details |= {f"pseudopotential of {symbol}": title for symbol, title in zip(species, titles, strict=True)}
+    species = species or list(dict.fromkeys(symbols))
     strengths = re.findall(r"-?\d+\.?\d*", setting("LDAUU")) if _word(setting, "LDAU").lstrip(".")[:1] != "F" else []
     details |= {f"U of {symbol}": "0" for symbol in symbols}
     details |= {f"U of {symbol}": f"{float(value):g}" for symbol, value in zip(species, strengths, strict=False)}

@@ -12,7 +12,7 @@ from ase.data import atomic_numbers
 from ase.formula import Formula
 
 from storehouse.errors import InputError
-from storehouse.geometry.structures import Structure
+from storehouse.geometry.structures import Structure, by_share
 
 FCC_SITES = np.array([[0, 0, 0], [0.5, 0.5, 0], [0.5, 0, 0.5], [0, 0.5, 0.5]])
 # Which of an alloy's elements sits on each site. L10's layers alternate along c.
@@ -27,7 +27,7 @@ class Alloy:
     @classmethod
     def of(cls, composition: Mapping[str, int]) -> Self | None:
         """None if no prototype has these proportions."""
-        elements = tuple(sorted(composition, key=lambda symbol: (-composition[symbol], symbol)))
+        elements = tuple(by_share(composition))
         counts = [composition[symbol] for symbol in elements]
         if not counts or min(counts) < 1 or len(counts) > 2:
             return None
