@@ -36,6 +36,13 @@ class _Contacts:
         self.within_adsorbate, self.within_slab, self.binding = own & other, ~own & ~other, own & ~other
         self.bonded = self.here < BONDED * self.bond
 
+    def broken_in_adsorbate(self) -> np.ndarray:
+        """Bonds here that are none in the other geometry."""
+        return self.within_adsorbate & self.bonded & (self.there > BROKEN * self.bond)
+
+    def broken_in_slab(self) -> np.ndarray:
+        return self.within_slab & self.bonded & (self.there > SLAB_BROKEN * self.bond)
+
     def first_per_structure(self, contacts: np.ndarray, distances: np.ndarray) -> dict[int, str]:
         rows, slots = np.nonzero(contacts)
         structures, first = np.unique(self.batch.owners[self.centres[rows]], return_index=True)
@@ -82,11 +89,10 @@ def check_structures(ends: Batch, layout: Layout, starts: Batch | None = None) -
 
     if starts is not None:
         before = _Contacts(starts, layout, centres, moves)
-        for check, part, limit in (
-            ("dissociated", "within_adsorbate", BROKEN),
-            ("reconstructed", "within_slab", SLAB_BROKEN),
+        for check, lost, made in (
+            ("dissociated", before.broken_in_adsorbate(), after.broken_in_adsorbate()),
+            ("reconstructed", before.broken_in_slab(), after.broken_in_slab()),
         ):
-            lost, made = (getattr(c, part) & c.bonded & (c.there > limit * c.bond) for c in (before, after))
             record(check, before.first_per_structure(lost, before.there), " but were bonded")
             record(check, after.first_per_structure(made, after.here), " but were not bonded")
     return verdicts

@@ -175,9 +175,8 @@ class _Run:
             gaps = {
                 name: abs(len(System.named(name)) - len(system)) for name in minima.systems(connection) if is_akin(name)
             }
-            for name in sorted((name for name in gaps if 0 < gaps[name] <= 2 + len(system) // 4), key=gaps.__getitem__)[
-                :NEARBY_SIZES
-            ]:
+            nearby = [name for name, gap in gaps.items() if 0 < gap <= 2 + len(system) // 4]
+            for name in sorted(nearby, key=gaps.__getitem__)[:NEARBY_SIZES]:
                 rows += minima.lowest_per_model(connection, name, 1, None)[:2]
         teachers = [row.id for row in evolutions.earlier_evolutions(connection, self.model) if is_akin(row.system)]
         clusters = [isolated(decode_structure(row)) for row in rows]

@@ -168,12 +168,14 @@ class _Plan:
         label = Label("structure", row.key)
         inputs = dft_inputs(self.code, frame, label, self.recipe)
         done, slab = self._done(inputs), (row.slab_id, frame.structure.setting)
-        if row.id in done.parents if row.stage == "sampled" else (row.start_id or row.id) in done.starts:
+        is_done = row.id in done.parents if row.stage == "sampled" else (row.start_id or row.id) in done.starts
+        if is_done:
             self.report.known["results"] += 1
         else:
             about = {"structure_id": row.id, "alloy": row.alloy, "adsorbate": row.adsorbate, "site": row.site}
             self.folders[f"{row.id}-{row.formula}"] = _Folder(label, inputs, about)
-            self.chosen_slabs.update([slab] * (row.kind == "slab"))
+            if row.kind == "slab":
+                self.chosen_slabs.add(slab)
         if row.kind != "adsorbate":
             return
         if not self._has(slab, slab in done.slabs, "clean slabs"):

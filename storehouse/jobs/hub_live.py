@@ -117,7 +117,8 @@ class _Live:
                     "source_id": add_source(connection, self.source, job.id, publication_id),
                     "job_id": job.id,
                 }
-                methods = {each: add_hub_method(connection, job, each).id for each in {r.method: 0 for _, r in bare}}
+                distinct = dict.fromkeys(reaction.method for _, reaction in bare)
+                methods = {method: add_hub_method(connection, job, method).id for method in distinct}
                 rows = [_bare_rows(node, r, origin | {"model_id": methods[r.method]}) for node, r in bare]
                 job.report.added["reactions listed by the hub"] += add_reactions(connection, rows)
 

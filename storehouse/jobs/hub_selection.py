@@ -34,9 +34,8 @@ class Selection:
         # A surface's name may carry more than its formula, as in Ag-fcc.
         elements = set(re.findall(r"[A-Z][a-z]?", slab_formula or re.split(r"[-_]", reaction.surface or "")[0]))
         made = {standard_name(t.name.removesuffix("star")) for t in reaction.terms if t.coefficient > 0 and t.species}
-        return (not self.elements or set() < elements <= self.elements) and bool(
-            not self.adsorbates or made & self.adsorbates
-        )
+        has_elements = not self.elements or (bool(elements) and elements <= self.elements)
+        return has_elements and (not self.adsorbates or bool(made & self.adsorbates))
 
     @property
     def hub_filters(self) -> list[dict[str, str]]:

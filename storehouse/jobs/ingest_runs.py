@@ -113,8 +113,8 @@ class _Batches:
         for (run, published), model, (is_attached, end) in zip(runs, models, results, strict=True):
             if model and end and not published:
                 self.methods.add(model)
-                if kinds[end.id] == "adsorbate":
-                    self.awaited.update([model.id] * is_attached)
+                if kinds[end.id] == "adsorbate" and is_attached:
+                    self.awaited.add(model.id)
                 elif kinds[end.id] in ("molecule", "slab") and not self.named:
                     self.references.append((run, model, kinds[end.id]))
         return [end for _, end in results]

@@ -80,6 +80,7 @@ def screen(
     with database.reading() as connection:
         name = name_of_key(connection, chosen.model.key)
     values = {"model": name, "slabs": sorted(listed)}
+    with_adsorbates = values | {"adsorbates": enumerated.adsorbates}
     remarks = [NOT_ASSESSED]
     if is_orr:
         title, table = "Oxygen reduction, by limiting potential (V)", run_query(database, _ORR, values)
@@ -87,24 +88,16 @@ def screen(
         own += "" if listed == asked else " Its row was added as the reference."
         remarks.insert(0, f"d_oh and d_o are in eV against Pt(111) under {name}.{own}")
     elif enumerated.adsorbates == ["H"]:
-        title, table = (
-            "Hydrogen evolution, by free energy of H (eV) nearest zero",
-            run_query(database, _HER, values),
-        )
+        title, table = "Hydrogen evolution, by free energy of H (eV) nearest zero", run_query(database, _HER, values)
     else:
-        title, table = (
-            "Lowest adsorption energies (eV)",
-            run_query(database, _BINDING, values | {"adsorbates": enumerated.adsorbates}),
-        )
+        title, table = "Lowest adsorption energies (eV)", run_query(database, _BINDING, with_adsorbates)
     if chosen.model.kind == "sites":
         remarks.append("The uncertainty is one standard deviation, and includes that of any reference.")
     elif potential:
         remarks.append("Energies are single points on generated structures; flagged ones are left out.")
     uses_geometry = chosen.model.kind != "sites"
-    if (
-        lacking := uses_geometry
-        and run_query(database, _LACKING, values | {"adsorbates": enumerated.adsorbates})[0][0].as_py()
-    ):
+    lacking = run_query(database, _LACKING, with_adsorbates)[0][0].as_py() if uses_geometry else 0
+    if lacking:
         remarks.append(
             f"{lacking:,} slabs lack a site whose structure is flagged, and may bind more strongly than shown. "
             "The view missing_sites lists them, and `refine --flagged` settles them."
@@ -118,7 +111,7 @@ def screen(
         remarks.append(
             f"Not ranked: {len(asked - ranked):,} of {len(asked):,} slabs, because {'; and '.join(reasons)}."
         )
-    (method,) = run_query(database, "SELECT method FROM models WHERE name = $model", {"model": name})[0].to_pylist()
     if chosen.model.kind == "sites":
+        (method,) = run_query(database, "SELECT method FROM models WHERE name = $model", {"model": name})[0].to_pylist()
         remarks.append(f"{name} predicts: {method}.")
     return Screen(f"{title}, under {name}", table, remarks, reports, len(ranked))

@@ -161,11 +161,9 @@ class _Plan:
 
 
 def _skinned(slab: Structure, cut: Cut, skin: str | None) -> Structure:
-    return (
-        slab
-        if skin is None
-        else replace(slab, numbers=np.where(cut.depth == 0, atomic_numbers[skin], slab.numbers).astype("u1"))
-    )
+    if skin is None:
+        return slab
+    return replace(slab, numbers=np.where(cut.depth == 0, atomic_numbers[skin], slab.numbers).astype("u1"))
 
 
 def _role(alloy: Alloy, skin: str | None) -> str | None:

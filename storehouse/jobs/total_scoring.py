@@ -122,13 +122,9 @@ class TotalScorer:
         """Look a reference up or, under a potential, relax it once."""
         with self.job.database.reading() as connection:
             if not self.potential:
-                rows = energies.relaxed_totals(connection, self.model, kind=start.kind, **equal)
-                if rows := [
-                    row
-                    for row in rows
-                    if start.kind == "molecule" or decode_structure(row).setting == start.frame.structure.setting
-                ]:
-                    return Total(rows[0].id, rows[0].energy)
+                for row in energies.relaxed_totals(connection, self.model, kind=start.kind, **equal):
+                    if start.kind == "molecule" or decode_structure(row).setting == start.frame.structure.setting:
+                        return Total(row.id, row.energy)
                 raise InputError(
                     f"{what} has no energy under {self.name}; ingest it with that --method, then --retry-failed"
                 )

@@ -138,8 +138,9 @@ def heat_map(cells: dict[Alloy, Row], scale: Scale, title: str) -> Figure:
         grid, doubtful = np.full((count, count), np.nan), np.zeros((count, count), dtype=bool)
         for alloy, row in cells.items():
             a, b = places[alloy.elements[0]], places[alloy.elements[-1]]
-            for cell in [(a, b), (b, a)][: 1 + (kind == "L10")] if alloy.prototype in (kind, "A1") else ():
-                grid[cell], doubtful[cell] = row[scale.column], row["extrapolated"]
+            if alloy.prototype in (kind, "A1"):
+                for cell in [(a, b), (b, a)] if kind == "L10" else [(a, b)]:
+                    grid[cell], doubtful[cell] = row[scale.column], row["extrapolated"]
         mesh = axes.imshow(grid, colours, norm, interpolation="none")
         if has_numbers:
             for (a, b), value in np.ndenumerate(grid):

@@ -48,7 +48,7 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
         if name in orr:
             _oxygen_reduction(section, _labelled(orr[name]), lowest)
         if name in lines:
-            section.charts.insert(name in orr, _scaling(by_adsorbate["O"], lowest, lines[name]))
+            section.charts.insert(1, _scaling(by_adsorbate["O"], lowest, lines[name]))  # after any volcano
             if name not in orr:
                 section.cautions.append(
                     f"There is no volcano, because “{name}” has no O and OH on Pt(111) to refer to."

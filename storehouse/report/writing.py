@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from storehouse.errors import InputError
-from storehouse.files import refuse_to_overwrite, replacing
+from storehouse.files import replacing
 from storehouse.geometry.clusters import System
 from storehouse.progress import progress_bar
 from storehouse.records import Model
@@ -90,8 +90,8 @@ def write_report(database: Database, request: ReportRequest, progress: bool) -> 
                 bar.update()
     page = render_page(request.title or _title(sections), sections, pictures, read_exhibits(database, ids), viewer)
 
-    for path in () if request.force else figures:
-        refuse_to_overwrite(path)
+    for path in figures:
+        database.check_output(path, request.force)
     for path, content in (figures | {request.out: page.encode(errors="replace")}).items():
         with replacing(path) as partial:
             partial.write_bytes(content)

@@ -71,8 +71,8 @@ def periodic(structure: Structure) -> Structure:
 def k_mesh(structure: Structure, k_length: float) -> tuple[int, ...]:
     """One point across each vacuum."""
     layout, lengths = find_layout(Batch.of([structure])), Cell(structure.cell).lengths()
-    axes = np.arange(3)
-    is_solid = [axes < 0, axes == lengths.argmin(), axes != layout.axis[0], axes >= 0][layout.dimensions[0]]
+    axes, dimensions = np.arange(3), int(layout.dimensions[0])
+    is_solid = {0: False, 1: axes == lengths.argmin(), 2: axes != layout.axis[0], 3: True}[dimensions]
     return tuple(np.where(is_solid, np.maximum(1, np.rint(k_length / lengths)), 1).astype(int).tolist())
 
 

@@ -76,9 +76,11 @@ def read_vasprun(text: str) -> Calculation:
         raise ValueError("it has no <modeling> element")
     whole, closing, _ = text.rpartition("</calculation>")
     images: list[Atoms] = []
-    if closing or 'name="initialpos"' in header:
-        with suppress(*() if closing else (Exception,)):  # a header that is cut off
-            images = list(ase.io.iread(io.StringIO(whole + closing or header), ":", format="vasp-xml"))
+    if closing:
+        images = list(ase.io.iread(io.StringIO(whole + closing), ":", format="vasp-xml"))
+    elif 'name="initialpos"' in header:
+        with suppress(Exception):  # a header that is cut off
+            images = list(ase.io.iread(io.StringIO(header), ":", format="vasp-xml"))
     steps = [atoms for atoms in images if atoms.calc is not None and "energy" in atoms.calc.results]
 
     def setting(tag: str) -> str:

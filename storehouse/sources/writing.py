@@ -35,11 +35,7 @@ def output_format(path: Path, file_format: str | None) -> str:
         file_format = file_format or filetype(str(path.absolute()), read=False)
         if file_format in ("db", "json", "traj") and get_compression(path.name)[1]:
             raise InputError(f"ASE cannot compress the {file_format} format. Leave {path.suffix} out.")
-        if get_ioformat(file_format).can_write and file_format not in (
-            "postgresql",
-            "mysql",
-            "bundletrajectory",
-        ):
+        if get_ioformat(file_format).can_write and file_format not in ("postgresql", "mysql", "bundletrajectory"):
             return file_format
     except UnknownFileTypeError:
         pass
@@ -133,7 +129,7 @@ class Losses:
             "per-atom arrays": all(
                 name in back.arrays or not np.any(values) for name, values in decode(before.arrays).items()
             ),
-            "energies": (before.energy is None) >= (after.energy is None),
+            "energies": before.energy is None or after.energy is not None,
         }
         return [part for part, is_kept in kept.items() if not is_kept]
 

@@ -121,11 +121,8 @@ def _read_whole(connection: Connection, table: Table) -> pa.Table:
     if number is None:
         return _read(connection, table)
     last = (connection.scalar(select(func.max(number))) or 0) >> stamps.BLOCK_BITS
-    blocks = (
-        [0]
-        if not last
-        else connection.scalars(select(number.op(">>")(literal_column(str(stamps.BLOCK_BITS)))).distinct()).all()
-    )
+    used = select(number.op(">>")(literal_column(str(stamps.BLOCK_BITS)))).distinct()
+    blocks = connection.scalars(used).all() if last else [0]
     return pa.concat_tables(_read(connection, table, stamps.in_block(table, block)) for block in sorted(blocks))
 
 

@@ -50,10 +50,11 @@ class _BulkTracer(Tracer):
             for chunk in chunked(self._in_hand[_structures])
             for each in self.connection.scalars(doubtful.where(_structures.c.id.in_(chunk)))
         }
-        for self.asked in ids:
-            generated = [row for row in self._rows(_structures, parent_id=self.asked) if row.stage == "generated"]
-            members = [self._row(_structures, self.asked), *generated[-1:]]
-            yield self.asked, Family(self.tree(), members, flagged & {row.id for row in members})
+        for asked in ids:
+            self.asked = asked
+            generated = [row for row in self._rows(_structures, parent_id=asked) if row.stage == "generated"]
+            members = [self._row(_structures, asked), *generated[-1:]]
+            yield asked, Family(self.tree(), members, flagged & {row.id for row in members})
 
     def _fetch(self, table: Table, name: str, values: Iterable[int]) -> list[Row[Any]]:
         known = self._fetched[table, name]

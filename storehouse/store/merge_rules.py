@@ -24,7 +24,7 @@ def _jobs(merge: Merge, rows: list[Values]) -> list[Values]:
         if row["state"] == "running":  # it is not running on this store
             row["state"] = "interrupted"
         own = here.get(row["key"])
-        is_back = own and own.state == "removed" != row["state"]
+        is_back = own and own.state == "removed" and row["state"] != "removed"
         if not own or (is_back and own.merged_by):
             merge.arrived_jobs.append(row["id"])
         if own and is_back and not own.merged_by:  # removing this merge takes out the others

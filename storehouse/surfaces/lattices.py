@@ -18,11 +18,7 @@ from storehouse.surfaces.cutting import Cut, SlabShape, conventional_cell, cut_s
 from storehouse.surfaces.slabs import is_same_slab
 
 FEWEST_LAYERS = 3  # of a slab that stands for its alloy
-_CRYSTALS = {
-    "A1": (225, 4),
-    "L12": (221, 4),
-    "L10": (123, 2),
-}  # space group, and atoms in its conventional cell
+_CRYSTALS = {"A1": (225, 4), "L12": (221, 4), "L10": (123, 2)}  # space group, and atoms in its conventional cell
 
 
 class Lattice(NamedTuple):
