@@ -1,11 +1,12 @@
 """Commands that look after a store."""
 
+import shlex
 import sys
 
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import force_option, with_store
+from storehouse.cli.options import complete_path, force_option, with_store
 from storehouse.cli.output import output_format_option, print_table, say
 
 
@@ -20,7 +21,8 @@ def backup(store: Store, out: str, force: bool) -> None:
     Example:
       storehouse backup backups/monday.db
     """
-    say(f"Wrote {store.backup(out, force=force)}")
+    path = store.backup(out, force=force)
+    say(f"Wrote {path}", f"it is a store itself; open it with --db {shlex.quote(str(path))}")
 
 
 @click.command()
@@ -43,7 +45,7 @@ def check(store: Store, repair: bool, output_format: str) -> None:
 
 
 @click.command()
-@click.argument("other", metavar="PATH_OR_URL")
+@click.argument("other", metavar="PATH_OR_URL", shell_complete=complete_path)
 @with_store
 def merge(store: Store, other: str) -> None:
     """Add what another store holds and this one lacks, with its provenance.
@@ -52,7 +54,7 @@ def merge(store: Store, other: str) -> None:
     Example:
       storehouse merge laptop.db --db postgresql://ada@server/catalysts
     """
-    say(store.merge(other))
+    say(store.merge(other), "storehouse status")
 
 
 @click.command()
@@ -70,4 +72,4 @@ def remove(store: Store, job: int, yes: bool) -> None:
     say(removal)
     if removal.rows and not yes:
         click.confirm("Remove them? Only a backup can bring them back", abort=True, err=True)
-        say(f"Removed {store.remove(job, confirm=removal).rows.total():,} rows.")
+        say(f"Removed {store.remove(job, confirm=removal).rows.total():,} rows.", "storehouse status")

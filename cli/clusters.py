@@ -8,10 +8,19 @@ from typing import Any
 import click
 
 from storehouse.api import Store
-from storehouse.cli.options import device_option, file_format_option, retry_option, scheduler_option, with_store
-from storehouse.cli.output import finish_input, output_format_option, print_table, printable, say
+from storehouse.cli.options import (
+    complete_from,
+    device_option,
+    file_format_option,
+    retry_option,
+    scheduler_option,
+    seed_option,
+    with_store,
+)
+from storehouse.cli.output import finish_input, output_format_option, print_table, printable, say, suggest
 
 _MODELS = "gupta, emt, chgnet, mace:..., uma:..., ase:module:factory, or lj for LJ clusters."
+_complete_model = complete_from("gupta", "emt", "chgnet", "lj")
 _floor_option = click.option(
     "--energy-floor", type=float, metavar="ENERGY", help="Flag what the model relaxes below this as its fault."
 )
@@ -26,8 +35,8 @@ def _lengths(_context: click.Context, _option: click.Parameter, text: str | None
 
 @click.command()
 @click.argument("system")
-@click.option("--model", help=_MODELS)
-@click.option("--seed", default=0, show_default=True)
+@click.option("--model", shell_complete=_complete_model, help=_MODELS)
+@seed_option
 @click.option("--stop-at", type=float, metavar="ENERGY", help="End the run once it reaches this energy.")
 @click.option(
     "--max-force-calls",
@@ -37,7 +46,9 @@ def _lengths(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option("--fresh", is_flag=True, help="Take nothing from what the store holds.")
 @click.option("--operators", multiple=True, help="Only these, such as symmetric,surface.")
 @_floor_option
-@click.option("--preset", type=click.Choice(["default", "paper"]), default="default")
+@click.option(
+    "--preset", type=click.Choice(["default", "paper"]), default="default", help="The fast search, or the paper's own."
+)
 @click.option("--population", type=int, help="Paper preset.  [default: 64 for LJ, else 256]")
 @click.option("--pressure", type=float, help="Paper preset: the selection pressure.  [default: 20]")
 @click.option("--radii", callback=_lengths, metavar="R[,R,R]", help="Paper preset: the sphere or ellipsoid, in Å.")
@@ -57,12 +68,13 @@ def evolve(store: Store, **options: Any) -> None:
     if result.best_energy is None:
         say(result)
         raise SystemExit(1)
-    say(result, f"storehouse query ranked_minima, or storehouse rerank {shlex.quote(result.system)} --model OTHER")
+    rerank_step = f"storehouse rerank {shlex.quote(result.system)} --model OTHER --relax --top 30"
+    say(result, f"storehouse query ranked_minima, or {rerank_step}")
 
 
 @click.command()
 @click.argument("system")
-@click.option("--model", required=True, help=_MODELS)
+@click.option("--model", required=True, shell_complete=_complete_model, help=_MODELS)
 @click.option("--relax", is_flag=True, help="Relax each minimum, in place of a single point.")
 @click.option("--top", type=int, metavar="K", help="Only the K lowest under the old model.")
 @click.option("--from", "old", metavar="MODEL", help="The old model.  [default: the one that found most minima]")
@@ -89,6 +101,7 @@ def rerank(store: Store, show: int, output_format: str, **options: Any) -> None:
     click.echo("\n".join(map(printable, result.remarks)), err=aside)
     if result.table["new_rank"].null_count == result.table.num_rows:
         raise SystemExit(1)
+    suggest(f"storehouse report --system {shlex.quote(options['system'])}")
 
 
 @click.command()

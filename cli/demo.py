@@ -11,6 +11,7 @@ from storehouse.cli.output import print_table, say
 from storehouse.cli.screening import print_screen
 
 _QUERY = "SELECT structure_id, adsorbate, start_site, site FROM generated_structures WHERE alloy = 'Pt'"
+_NEXT = "open the report in a browser, then storehouse screen --elements Pt,Pd,Ni"
 
 
 @click.command()
@@ -35,4 +36,4 @@ def demo() -> None:
     say(f"\n{evolution.system} under {evolution.model}: {evolution.distinct_minima:,} minima")
     say(f"{reranking.title}:")
     print_table(reranking.table)
-    say("\n".join([*reranking.remarks, "", f"Report: {report.path}"]))
+    say("\n".join([*reranking.remarks, "", f"Report: {report.path}"]), _NEXT)

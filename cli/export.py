@@ -37,7 +37,7 @@ def _typed(text: str) -> Any:
 
 @click.command()
 @click.argument("out", type=click.Path())
-@click.option("--stage", type=click.Choice(STAGES))
+@click.option("--stage", type=click.Choice(STAGES), help="Only structures of this stage.")
 @click.option("--where", metavar="SQL", help="A condition on the view `structures`.")
 @file_format_option
 @force_option
@@ -47,12 +47,12 @@ def _typed(text: str) -> Any:
     type=click.Choice(list(_CODES), case_sensitive=False),
     help="Write a folder of DFT inputs per structure, clean slab and gas. The options below go with it.",
 )
-@click.option("--functional", help="[default: RPBE]")
+@click.option("--functional", help="Of exchange and correlation.  [default: RPBE]")
 @click.option("--cutoff", type=float, help="Of the plane waves, in eV.  [default: 450]")
 @click.option("--k-length", type=float, help="k-points along a cell vector times its length, in Å.  [default: 30]")
 @click.option("--fmax", type=float, help="The largest force that may remain, in eV/Å.  [default: 0.05]")
-@click.option("--max-steps", type=int, help="[default: 300]")
-@click.option("--spin/--no-spin", default=None, help="[default: spin]")
+@click.option("--max-steps", type=int, help="Per relaxation.  [default: 300]")
+@click.option("--spin/--no-spin", default=None, help="Spin polarisation.  [default: spin]")
 @click.option(
     "--pseudopotential", "pseudopotentials", metavar="ELEMENT=NAME", multiple=True, callback=_pairs, help="Repeatable."
 )

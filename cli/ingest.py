@@ -74,7 +74,7 @@ def pairs(store: Store, **options: Any) -> None:
 
 @ingest.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
-@click.option("--stage", required=True, type=click.Choice(["initial", "relaxed"]))
+@click.option("--stage", required=True, type=click.Choice(["initial", "relaxed"]), help="Starts, or results.")
 @click.option("--method", help=_METHOD)
 @file_format_option
 @with_store
@@ -119,4 +119,4 @@ def energies(store: Store, **options: Any) -> None:
     Example:
       storehouse ingest energies energies.csv --method 'VASP RPBE'
     """
-    finish_input(store.ingest_energies(**options), "storehouse train energy --name mine")
+    finish_input(store.ingest_energies(**options), "storehouse train energy --name mine --from sites")

@@ -9,11 +9,13 @@ import click
 
 from storehouse.api import Store
 from storehouse.cli.options import (
+    complete_path,
     device_option,
     force_option,
     pending_option,
     retry_option,
     scheduler_option,
+    seed_option,
     with_store,
 )
 from storehouse.cli.output import finish_job, listing, say
@@ -53,7 +55,7 @@ def train() -> None:
     show_default=True,
     help="Hold out single pairs or whole alloys.",
 )
-@click.option("--seed", default=0, show_default=True)
+@seed_option
 @device_option
 @with_store
 def bridge(store: Store, **options: Any) -> None:
@@ -74,7 +76,7 @@ def bridge(store: Store, **options: Any) -> None:
 @click.option("--same-method", is_flag=True, help="They are of the method that the parent predicts, by another name.")
 @click.option("--epochs", type=int, help="Passes over the alloys, per network. Not with --from.")
 @click.option("--validation", default=DEFAULT_VALIDATION, show_default=True, help="The share of alloys held out.")
-@click.option("--seed", default=0, show_default=True)
+@seed_option
 @with_store
 def energy(store: Store, **options: Any) -> None:
     """Train a model of adsorption energies on the (111) sites of ordered fcc alloys.
@@ -114,12 +116,18 @@ def generate(store: Store, **options: Any) -> None:
     Example:
       storehouse generate --pending
     """
-    next_step = None if options["noise"] else "storehouse query generated_structures"
+    next_step = None if options["noise"] else "storehouse classify --pending, or storehouse query generated_structures"
     finish_job(store.generate(**options), options["model"], next_step)
 
 
 @click.command()
-@click.option("--save", nargs=2, metavar="NAME FILE", help="Write a trained model to a .safetensors file instead.")
+@click.option(
+    "--save",
+    nargs=2,
+    shell_complete=complete_path,
+    metavar="NAME FILE",
+    help="Write a trained model to a .safetensors file instead.",
+)
 @force_option
 @listing
 @with_store
@@ -133,5 +141,5 @@ def models(store: Store, save: tuple[str, str] | None, force: bool) -> pa.Table 
     if save is None:
         return store.models()
     store.save_model(*save, force=force)
-    say(f"Saved {save[0]} as {save[1]}")
+    say(f"Saved {save[0]} as {save[1]}", f"in any store, name it with --model {shlex.quote(save[1])}")
     return None

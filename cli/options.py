@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from storehouse.api import Store
 
@@ -21,11 +22,22 @@ def named_location() -> str | None:
     return click.get_current_context().meta.get("storehouse.location")
 
 
+def complete_path(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    """For a value that may be a file but need not be, which `click.Path` does not describe."""
+    return [CompletionItem(typed, type="file")]
+
+
+def complete_from(*names: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Offers these names without refusing others."""
+    return lambda _context, _parameter, typed: [name for name in names if name.startswith(typed)]
+
+
 store_option = click.option(
     "--db",
     metavar="PATH_OR_URL",
     expose_value=False,
     callback=_remember,
+    shell_complete=complete_path,
     help="The store: a file, or postgresql://USER@HOST/DATABASE.  [default: $STOREHOUSE_DB, else storehouse.db]",
 )
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
@@ -35,10 +47,10 @@ scheduler_option = click.option(
 pending_option = click.option(
     "--pending",
     is_flag=True,
-    required=True,
     expose_value=False,
-    help="Every structure that lacks its result under this model.",
+    help="Every structure that lacks its result under this model, which is the default.",
 )
+seed_option = click.option("--seed", default=0, show_default=True, help="Of the random numbers.")
 retry_option = click.option(
     "--retry-failed", is_flag=True, help="Try again the structures that failed under this model."
 )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import math
+import re
+import shlex
 import sys
 from collections.abc import Iterator
 from decimal import Decimal
@@ -13,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from storehouse.cli.options import Command
+from storehouse.cli.options import Command, named_location
 from storehouse.errors import InputError, hide_passwords
 from storehouse.sources.spreadsheets import write_csv
 
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("table", "csv", "json", "parquet")
 output_format_option = click.option(
-    "--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True
+    "--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True, help="Of the output."
 )
 
 
@@ -36,7 +38,16 @@ def printable(text: str, keep: str = "") -> str:
 def say(text: object, next_step: str | None = None) -> None:
     click.echo(printable(hide_passwords(str(text)), keep="\n"))
     if next_step:
-        click.echo(f"Next: {printable(next_step)}", err=True)
+        suggest(next_step)
+
+
+def suggest(next_step: str) -> None:
+    """On stderr, to keep it out of a redirected table. A pasted command must reach the store that this one used."""
+    if location := named_location():
+        option = f"--db {shlex.quote(hide_passwords(location))}"
+        next_step = re.sub(r"(^|, or |, then )storehouse ", lambda found: f"{found[0]}{option} ", next_step)
+    sys.stdout.flush()
+    click.echo(f"Next: {printable(next_step)}", err=True)
 
 
 def finish_input(report: Report, next_step: str) -> None:
@@ -51,7 +62,7 @@ def finish_job(report: Report, model: str, next_step: str | None) -> None:
     if report.added.total() or report.failed or report.notes:
         say(report, next_step if report.added.total() else None)
     else:
-        say(f"Nothing is pending for {model}.")
+        say(f"Nothing is pending for {model}.", "storehouse status")
     if report.failed and not any(count for noun, count in report.added.items() if noun != "references"):
         sys.exit(1)
 

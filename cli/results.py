@@ -14,8 +14,14 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+def _complete_view(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from storehouse.store.query import views
+
+    return [view for view in sorted(views()) if view.startswith(typed)]
+
+
 @click.command()
-@click.argument("sql", metavar="SQL_OR_NAME")
+@click.argument("sql", metavar="SQL_OR_NAME", shell_complete=_complete_view)
 @listing
 @with_store
 def query(store: Store, sql: str) -> pa.Table:

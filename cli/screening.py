@@ -10,13 +10,14 @@ from storehouse.api import Store
 from storehouse.cli.options import (
     Command,
     adsorption_option,
+    complete_from,
     device_option,
     pending_option,
     retry_option,
     scheduler_option,
     with_store,
 )
-from storehouse.cli.output import finish_input, finish_job, output_format_option, print_table, printable
+from storehouse.cli.output import finish_input, finish_job, output_format_option, print_table, printable, suggest
 from storehouse.vocabulary import CLASSIFIER, SHIPPED, SITES
 
 if TYPE_CHECKING:
@@ -46,13 +47,14 @@ _SURFACE_OPTIONS = (
         metavar="NxM",
         help="Surface cells.  [default: 5 Å or more; 2x2 on fcc(111)]",
     ),
-    click.option("--layers", default=3, show_default=True),
+    click.option("--layers", default=3, show_default=True, help="Each about as thick as a close-packed one."),
     click.option("--fixed-layers", type=int, help="From the bottom.  [default: all but one]"),
     click.option("--vacuum", default=20.0, show_default=True, help="Å, on both sides together."),
 )
 _model_option = click.option(
     "--model",
     default=SITES,
+    shell_complete=complete_from(SITES, "emt", "chgnet"),
     show_default=True,
     help="A trained energy model, a DFT method, emt, chgnet, mace:..., uma:... or ase:module:factory.",
 )
@@ -106,7 +108,9 @@ def score(store: Store, **options: Any) -> None:
 @scheduler_option
 @with_store
 def screen(store: Store, top: int, output_format: str, **options: Any) -> None:
-    """Enumerate, generate, classify, score and rank: for oxygen reduction with O,OH and hydrogen evolution with H.
+    """Rank surfaces for oxygen reduction (O,OH) or hydrogen evolution (H).
+
+    It runs enumerate, generate, classify and score, and computes only what the store lacks.
 
     \b
     Example:
@@ -119,6 +123,7 @@ def screen(store: Store, top: int, output_format: str, **options: Any) -> None:
     print_screen(result, top, output_format)
     if not result.ranked:
         raise SystemExit(1)
+    suggest("storehouse report, or storehouse refine --top 5 --model MODEL")
 
 
 def print_screen(result: Screen, top: int, output_format: str = "table") -> None:

@@ -10,10 +10,12 @@ import click
 from storehouse.api import Store
 from storehouse.cli.options import (
     adsorption_option,
+    complete_from,
     device_option,
     pending_option,
     retry_option,
     scheduler_option,
+    seed_option,
     with_store,
 )
 from storehouse.cli.output import finish_job, say
@@ -31,7 +33,7 @@ from storehouse.vocabulary import CLASSIFIER, SHIPPED
 @click.option("--folds", type=int, help="Label every pair, by training this many bridges that each leave a share out.")
 @click.option("--epochs", type=int, help="Passes over the samples.")
 @click.option("--where", metavar="SQL", help="Use only pairs whose relaxed structure meets this condition.")
-@click.option("--seed", default=0, show_default=True)
+@seed_option
 @device_option
 @with_store
 def classifier(store: Store, **options: Any) -> None:
@@ -63,14 +65,19 @@ def classify(store: Store, **options: Any) -> None:
 
 
 @click.command()
-@click.option("--model", required=True, help="emt, chgnet, mace:..., uma:... or ase:module:factory.")
+@click.option(
+    "--model",
+    required=True,
+    shell_complete=complete_from("emt", "chgnet"),
+    help="emt, chgnet, mace:..., uma:... or ase:module:factory.",
+)
 @click.option("--flagged", is_flag=True, help="Those that a check or the classifier flagged.")
 @click.option("--top", type=int, metavar="K", help="The K best candidates; with --flagged, the K least trusted.")
 @click.option("--where", metavar="SQL", help="A condition on the view `structures`.")
 @click.option("--ranked-by", metavar="MODEL", help="Whose ranking --top takes.  [default: the one with most rows]")
 @click.option("--from-start", is_flag=True, help="Relax the starts themselves.")
 @click.option("--fmax", default=0.05, show_default=True, help="The largest force that may remain, in eV/Å.")
-@click.option("--max-steps", default=300, show_default=True)
+@click.option("--max-steps", default=300, show_default=True, help="Per relaxation.")
 @adsorption_option
 @retry_option
 @device_option
