@@ -101,7 +101,8 @@ def rerank(store: Store, show: int, output_format: str, **options: Any) -> None:
     click.echo("\n".join(map(printable, result.remarks)), err=aside)
     if result.table["new_rank"].null_count == result.table.num_rows:
         raise SystemExit(1)
-    suggest(f"storehouse report --system {shlex.quote(options['system'])}")
+    system = shlex.quote(options["system"])
+    suggest(f"storehouse report {system}.html --system {system}")
 
 
 @click.command()
