@@ -1,7 +1,10 @@
 """Options as people type them, on the command line or in Python."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
+
+from ase import Atoms
 
 from storehouse.errors import InputError
 from storehouse.vocabulary import STAGES
@@ -11,7 +14,7 @@ _FACET = re.compile(r"\([^)]*\)|(?<![\d-])-?\d\s*,\s*-?\d\s*,\s*-?\d(?!\d)|[^,\s
 
 
 def _items(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple | set) else [given]
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes | Atoms) else [given]
 
 
 def as_list(given: Any) -> list[Any]:

@@ -127,3 +127,8 @@ def test_what_cannot_be_built_is_named_and_the_rest_is(store):
     assert "no lattice is known for Po" in str(report)
     assert "would touch its own images" in str(report)
     assert report.added["starts"] == 4
+
+
+def test_names_may_come_in_any_collection(store):
+    store.enumerate(elements=np.array(["Pt", "Ni"]), adsorbates={"O": 1}.keys(), size=np.array([2, 2]))
+    assert scalar(store, "SELECT count(DISTINCT alloy) FROM structures") == 5
