@@ -54,7 +54,8 @@ class _Storehouse(click.Group):
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
-            error.message = hide_passwords(error.message)  # it may quote a URL that was typed in the wrong place
+            # It may quote a URL that was typed in the wrong place.
+            error.message = hide_passwords(error.message)  # type: ignore[misc]
             raise
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise  # click ends these quietly itself

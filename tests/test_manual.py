@@ -109,7 +109,7 @@ def test_links_lead_to_files_and_headings():
             broken.append(f"{page.name}: {link}")
         if page == README:
             reached.add(target)
-    assert broken == []
+    assert not broken, "\n".join(broken)
     assert set(PAGES) <= reached
 
 

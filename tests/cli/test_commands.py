@@ -29,7 +29,7 @@ def test_every_command_has_an_example_and_a_place_in_the_manual(cli, words):
 
 
 def test_every_view_is_in_the_manual():
-    manual = (ROOT / "docs" / "store.md").read_text()
+    manual = (ROOT / "docs" / "schema.md").read_text()
     assert [view for view in views() if f"`{view}`" not in manual] == []
 
 
