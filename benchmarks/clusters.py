@@ -29,20 +29,21 @@ CALLS = 200_000
 WITHOUT_DENOISER = [name for name, operator in OPERATORS.items() if not operator.levels]
 
 
-def relaxation_seconds() -> tuple[float, float, float]:
-    """For a random LJ38: ASE's FIRE, and the kernel with plain L-BFGS and as `evolve` runs it."""
+def relaxation_seconds() -> list[float]:
+    """For a random LJ38: ASE's FIRE; the kernel with plain L-BFGS on one core and two; and as `evolve` runs it."""
     system, model, rng = System.named("LJ38"), load_energy_model("lj"), np.random.default_rng(FIRST_SEED)
     batch = Batch.of([system.at(random_seed(system.radii(), rng)) for _ in range(500)])
     began = time.perf_counter()
     for index in range(8):
         FIRE(Atoms("Ar38", batch[index].positions, calculator=LennardJones(rc=100)), logfile=None).run(1e-3, 5000)
     seconds = [(time.perf_counter() - began) / 8]
-    for rule in (Rule(1e-3, 5000), cluster_rule(system, model)):
+    for rule, threads in ((Rule(1e-3, 5000), 1), (Rule(1e-3, 5000), 2), (cluster_rule(system, model), 1)):
         relax(model, batch.take(np.arange(2)), rule)
         began = time.perf_counter()
-        assert relax(model, batch, rule).converged.all()
+        with mock.patch("numba.config.NUMBA_NUM_THREADS", threads):
+            assert relax(model, batch, rule).converged.all()
         seconds.append((time.perf_counter() - began) / len(batch))
-    return seconds[0], seconds[1], seconds[2]
+    return seconds
 
 
 def timed_search(store: Store, name: str, model: str, calls: int, **options: object) -> tuple[int, float]:
@@ -67,7 +68,7 @@ def timed_search(store: Store, name: str, model: str, calls: int, **options: obj
 
 def run(scratch: Path) -> Iterator[Result]:
     fire, *kernel = relaxation_seconds()
-    for how, seconds in zip(("plain L-BFGS", "preconditioned"), kernel, strict=True):
+    for how, seconds in zip(("plain L-BFGS", "on two cores", "preconditioned"), kernel, strict=True):
         text = f"{fire / seconds:,.0f} times ({seconds * 1e3:.2f} and {fire * 1e3:,.0f} ms)"
         yield Result(f"Relaxing LJ38 against ASE's FIRE, {how}", text, "≥ 2,000", fire / seconds >= 2000)
 

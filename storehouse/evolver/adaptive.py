@@ -167,7 +167,7 @@ class AdaptiveSearch(Search):
 
     def _reward(self, rank: int, leads: bool) -> float:
         """A high rank counts only as far as there were others to beat."""
-        beaten = self.pool.count - 1 - rank
+        beaten = max(self.pool.count - 1 - rank, 0)  # a full pool does not grow
         return (1 / (1 + rank / 8) + 0.3 * leads) * beaten / (beaten + 20)
 
     def _learn(self) -> None:

@@ -179,3 +179,8 @@ def test_why_traces_a_minimum_back_to_its_seed(store):
     child = scalar(store, "SELECT max(structure_id) FROM individuals WHERE parent IS NOT NULL AND outcome = 'new'")
     assert "found by evolution 1" in (tree := str(store.why(child)))
     assert "from individual" in tree
+
+
+def test_a_search_goes_on_once_its_pool_is_full(store, monkeypatch):
+    monkeypatch.setattr("storehouse.evolver.pool.SIZE", 3)
+    assert store.evolve("LJ30", max_force_calls=60_000, operators="surface,random,planar").force_calls == 60_000
