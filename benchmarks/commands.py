@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms
 
-from benchmarks.common import Result, store_of, timed_command
+from benchmarks.common import Result, reference_data, store_of, timed_command
 from storehouse import Store
 from tests.helpers import slab
 
@@ -27,7 +27,11 @@ def seconds(work: Callable[[], object]) -> float:
 def steps(elements: str, folder: Path, top: int) -> list[Step]:
     """In the order of a study, so that each has the rows of those before it."""
     starts, ends, cluster = folder / "starts.extxyz", folder / "ends.extxyz", f"Cu{top + 11}"
-    pairs = "stage = 'relaxed'"
+    pairs, data, is_large = "stage = 'relaxed'", reference_data(), elements == LARGE
+    gold = data / "clusters" / ("Au_qcd.extxyz" if is_large else "Au38_gupta.xyz")
+    runs = data / ("alloys" if is_large else "user_files/vasp")
+    lines = (data / "mamun" / "site_energies.csv").read_text().splitlines(keepends=True)
+    (table := folder / "energies.csv").write_text("".join(lines if is_large else lines[::100]))
 
     def export(out: Path, stage: str) -> Step:
         return ["export", out, "--stage", stage, "--force"], lambda s: s.export(out, stage=stage, force=True)
@@ -52,11 +56,21 @@ def steps(elements: str, folder: Path, top: int) -> list[Step]:
         (["train", "bridge", "--epochs", 1, "--where", pairs], lambda s: s.train_bridge(epochs=1, where=pairs)),
         (["evolve", cluster, "--model", "gupta"], lambda s: s.evolve(cluster, "gupta")),
         (["rerank", cluster, "--model", "emt"], lambda s: s.rerank(cluster, "emt")),
+        (["ingest", "clusters", gold], lambda s: s.ingest_clusters(gold)),
+        (["ingest", "runs", runs], lambda s: s.ingest_runs(runs)),
+        (["ingest", "energies", table, "--method", "y"], lambda s: s.ingest_energies(table, method="y")),
+        (["train", "energy", "--method", "y", "--epochs", 1], lambda s: s.train_energy(method="y", epochs=1)),
+        (
+            ["export", folder / "command", "--for", "vasp", "--where", "flagged"],
+            lambda s: s.export_runs(folder / "twin", "vasp", where="flagged"),
+        ),
+        (["models"], Store.models),
         (["status"], Store.status),
         (["why", 1], lambda s: s.why(1)),
         (["report", folder / "a.html", "--force"], lambda s: s.report(folder / "a.html", force=True)),
         (["check"], Store.check),
         (["backup", folder / "b.db", "--force"], lambda s: s.backup(folder / "b.db", force=True)),
+        (["remove", "--job", 2, "--yes"], lambda s: s.remove(2, confirm=True)),
         (["merge", folder / "b.db"], lambda s: s.merge(folder / "b.db")),
     ]
 
@@ -70,6 +84,7 @@ def study(elements: str, folder: Path, top: int) -> dict[str, str]:
         in_python = seconds(lambda: method(twin))  # noqa: B023
         whole, _ = timed_command(*arguments, "--db", folder / "command.db")
         name = " ".join(map(str, arguments[: 1 + (arguments[0] in ("ingest", "train"))]))
+        name += " --for" * ("--for" in arguments)
         times[name] = f"{whole:.1f} and {in_python:.2f} s"
     return times
 
@@ -86,7 +101,7 @@ def jostled(size: tuple[int, int, int], count: int) -> list[Atoms]:
 
 def run(scratch: Path) -> Iterator[Result]:
     warm = Store(scratch / "warm.db", progress=False)
-    for _, method in steps(SMALL, scratch, 2)[:-1]:  # imports, and Numba's cache
+    for _, method in steps(SMALL, scratch, 2)[:-2]:  # imports, and Numba's cache
         method(warm)
     small, large = study(SMALL, scratch / "small", 2), study(LARGE, scratch / "large", 10)
     for name in small:
