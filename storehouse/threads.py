@@ -12,7 +12,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Sums may be reordered, so that loops vectorise, but NaN and infinity keep their meaning.
-compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+_LIBERTIES = {"reassoc", "contract", "arcp", "nsz"}
+# Unless callees are inlined, the run that compiles them calls other copies than later runs do, and rounds otherwise.
+compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_LIBERTIES, forceinline=True)
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
