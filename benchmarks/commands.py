@@ -1,13 +1,12 @@
 """Each command and its Python twin, on a small input and a large one, and how cost grows with atoms."""
 
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 from ase import Atoms
 
-from benchmarks.common import Result, reference_data, store_of, timed_command
+from benchmarks.common import Result, reference_data, store_of, timed, timed_command
 from storehouse import Store
 from tests.helpers import slab
 
@@ -19,9 +18,7 @@ Step = tuple[list[object], Callable[[Store], object]]
 
 
 def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+    return timed(work)[0]
 
 
 def steps(elements: str, folder: Path, top: int) -> list[Step]:

@@ -4,8 +4,9 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ase.io
 import numpy as np
@@ -55,6 +56,12 @@ def store_of(path: Path, starts: list[Atoms]) -> Store:
     store = Store(path, progress=False)
     store.ingest_structures(starts, stage="initial")
     return store
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    began = time.perf_counter()
+    value = work()
+    return time.perf_counter() - began, value
 
 
 # A child's peak memory starts at that of its parent, so a small process in between does the measuring.

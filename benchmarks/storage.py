@@ -9,11 +9,10 @@ import signal
 import sqlite3
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import ase.db
@@ -22,7 +21,7 @@ import numpy as np
 import psutil
 from ase.calculators.singlepoint import SinglePointCalculator
 
-from benchmarks.common import Result, timed_command
+from benchmarks.common import Result, timed, timed_command
 from storehouse import Store
 from storehouse.geometry.structures import Batch
 from storehouse.models.files import shipped
@@ -33,12 +32,6 @@ SAMPLE = min(20_000, ROWS // 20)  # rows of ase.db
 FEW = SAMPLE // 4  # rows for the jobs that are too slow to run on all
 FLAT, INTERACTIVE = 1.5, 2.0  # times, and seconds
 BEST = "SELECT slab_id, adsorbate, site, energy FROM best_sites"
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    began = time.perf_counter()
-    value = work()
-    return time.perf_counter() - began, value
 
 
 def build(path: Path, rows: int) -> tuple[Store, float, int]:

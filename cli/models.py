@@ -12,6 +12,7 @@ from storehouse.cli.options import (
     complete_path,
     device_option,
     force_option,
+    name_option,
     pending_option,
     retry_option,
     scheduler_option,
@@ -37,7 +38,7 @@ def train() -> None:
 
 
 @train.command()
-@click.option("--name", help="What to call the model.  [default: from its data and settings]")
+@name_option
 @click.option(
     "--from",
     "parent",
@@ -70,7 +71,7 @@ def bridge(store: Store, **options: Any) -> None:
 
 
 @train.command()
-@click.option("--name", help="What to call the model.  [default: from its data and settings]")
+@name_option
 @click.option("--from", "parent", metavar="MODEL", help="Fine-tune this one: sites, a name, or a .safetensors file.")
 @click.option("--method", help="Whose energies to learn, if the store has several.")
 @click.option("--same-method", is_flag=True, help="They are of the method that the parent predicts, by another name.")

@@ -57,6 +57,7 @@ retry_option = click.option(
 adsorption_option = click.option(
     "--gives-adsorption-energies", is_flag=True, help="The model's energies already have the references taken off."
 )
+name_option = click.option("--name", help="What to call the model.  [default: from its data and settings]")
 force_option = click.option("--force", is_flag=True, help="Replace a file that exists.")
 file_format_option = click.option("--format", help="ASE's name for the format, where the file name does not tell.")
 

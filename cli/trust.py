@@ -12,6 +12,7 @@ from storehouse.cli.options import (
     adsorption_option,
     complete_from,
     device_option,
+    name_option,
     pending_option,
     retry_option,
     scheduler_option,
@@ -23,7 +24,7 @@ from storehouse.vocabulary import CLASSIFIER, SHIPPED
 
 
 @click.command()
-@click.option("--name", help="What to call the model.  [default: from its data and settings]")
+@name_option
 @click.option(
     "--bridge",
     "bridges",

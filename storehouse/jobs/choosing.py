@@ -18,6 +18,11 @@ SELECT start_id FROM ({_CURRENT})
 WHERE (stage = 'generated' AND flagged)
     OR (stage = 'initial' AND structure_id IN (SELECT structure_id FROM failures WHERE task = 'generate'))
 ORDER BY flags IS NOT DISTINCT FROM 'outlier', outlier_probability DESC NULLS FIRST, key"""
+# A guess with broken bonds would only lead the relaxer astray.
+_TO_RELAX = f"""
+SELECT start_id,
+    if(flags IS NULL OR flags IN ('outlier', 'uncovered', 'outlier, uncovered'), structure_id, start_id) AS structure_id
+FROM ({_CURRENT}) WHERE start_id IN (SELECT unnest($ids::BIGINT[]))"""
 _DONE = """
 SELECT start_id FROM refinements AS r JOIN models AS m ON m.name = r.model
 WHERE m.key = $model AND r.rule = $rule AND r.converged AND r.parent_stage != 'sampled'"""
@@ -73,7 +78,6 @@ def choose(database: Database, choice: Choice, from_start: bool, model_key: str,
     """
     matched = None if choice.where is None else matching_ids(database, choice.where)
     starts: list[int] | None = None
-    samples: list[int] = []
     if matched is not None:
         sql = (
             "SELECT structure_id, start_id, stage FROM structures WHERE structure_id IN (SELECT unnest($ids::BIGINT[]))"
@@ -81,20 +85,16 @@ def choose(database: Database, choice: Choice, from_start: bool, model_key: str,
         rows = run_query(database, sql, {"ids": sorted(matched)}).to_pylist()
         starts = [row["start_id"] for row in rows]
         if all(row["stage"] == "sampled" for row in rows) and not (choice.flagged or choice.top or from_start):
-            samples = [row["structure_id"] for row in rows]
+            return [row["structure_id"] for row in rows], 0
     if choice.flagged:
         starts = _flagged(database, None if starts is None else set(starts))[: choice.top]
     elif choice.top:
         starts = _best(database, choice, starts)
-    # A guess with broken bonds would only lead the relaxer astray.
-    is_sound = "coalesce(flags, 'outlier') IN ('outlier', 'uncovered', 'outlier, uncovered')"
-    sql = f"SELECT start_id, if({is_sound}, structure_id, start_id) AS structure_id FROM ({_CURRENT})"
-    sql += " WHERE start_id IN (SELECT unnest($ids::BIGINT[]))"
-    current = run_query(database, sql, {"ids": starts or []}).to_pydict()
+    current = run_query(database, _TO_RELAX, {"ids": starts or []}).to_pydict()
     stands_for = dict(zip(current["start_id"], current["structure_id"], strict=True))
-    wanted = stands_for.keys() & (starts or ())
-    if samples or from_start:
-        return samples or sorted(wanted), 0
+    wanted = set(stands_for)
+    if from_start:
+        return sorted(wanted), 0
     done = wanted.intersection(run_query(database, _DONE, {"model": model_key, "rule": rule})["start_id"].to_pylist())
     return sorted(stands_for[start] for start in wanted - done), len(done)
 
