@@ -8,6 +8,7 @@ import numpy as np
 
 from storehouse.geometry.structures import Structure
 from storehouse.hashing import content_key
+from storehouse.wording import counted, listed
 
 MOST_NAMED = 5  # places that a report names for one kind of failure
 
@@ -114,15 +115,12 @@ class Report:
         (self.added if is_new else self.known)[noun] += 1
 
     def __str__(self) -> str:
-        def listed(counts: Counter[str]) -> str:
-            return ", ".join(f"{count:,} {noun}" for noun, count in counts.items() if count)
-
         lines = [f"Added: {listed(self.added) or 'nothing'}"]
         if listed(self.known):
             lines.append(f"Already stored: {listed(self.known)}")
         if self.flagged:
             lines.append(f"Flagged, and kept: {listed(self.flagged)}")
-        lines += [f"Note: {count:,} {note}" for note, count in self.notes.items()]
+        lines += [f"Note: {counted(count, note)}" for note, count in self.notes.items()]
         for reason, count in self.failed.most_common():
             named = [self.examples[reason], *self.further.get(reason, [])]
             where = "; ".join(named) + (f" and {count - len(named):,} more" if count > len(named) else "")

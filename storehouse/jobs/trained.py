@@ -10,6 +10,7 @@ from storehouse.jobs.runner import Job
 from storehouse.records import MOST_NAMED, Model
 from storehouse.store import models
 from storehouse.store.jobs import set_job_model
+from storehouse.wording import counted
 
 _CLASSIFIER_MEASURES = {"recall": "recall", "f1": "F1", "roc_auc": "ROC AUC"}
 
@@ -41,18 +42,18 @@ class TrainingReport:
         record, score = self.training, self.training["validation"]
         done = "Trained" if self.is_new else "Already trained:"
         pairs, epochs = record["pairs"]["training"], record["recipe"]["epochs"]
-        lines = [f"{done} {self.name} on {pairs:,} pairs for {epochs:,} epochs"]
+        lines = [f"{done} {self.name} on {counted(pairs, 'pairs')} for {counted(epochs, 'epochs')}"]
         if len(record["methods"]) > 1:
             lines.append("By method: " + "; ".join(f"{count:,} of {name}" for name, count in record["methods"].items()))
         if rehearsed := record["pairs"]["rehearsed"]:
-            lines.append(f"It also rehearsed {rehearsed:,} unflagged structures that its parent generated")
+            lines.append(f"It also rehearsed {counted(rehearsed, 'unflagged structures')} that its parent generated")
         lines += [f"Left out: {count:,} ({reason})" for reason, count in record["left_out"].items()]
         if self.same_as:
             lines.append(f"It is the same model as {self.same_as}, which is the name that the views show")
         if score is None:
             return "\n".join([*lines, "Not validated: no pair that is new to it was held out"])
         lines.append(
-            f"Validation DMAE on {score['pairs']:,} {score['of']}: {score['dmae']:.4f} Å "
+            f"Validation DMAE on {counted(score['pairs'], score['of'])}: {score['dmae']:.4f} Å "
             f"(unchanged starts: {score['start_dmae']:.4f} Å)"
         )
         if parent := record["parent"]:
@@ -70,7 +71,7 @@ class EnergyTrainingReport:
     def __str__(self) -> str:
         record, score = self.training, self.training["validation"]
         done = "Trained" if self.is_new else "Already trained:"
-        lines = [f"{done} {self.name} on {record['alloys']:,} alloys of {record['data'][0]}"]
+        lines = [f"{done} {self.name} on {counted(record['alloys'], 'alloys')} of {record['data'][0]}"]
         lines += [f"Left out: {count:,} ({reason})" for reason, count in record["left_out"].items()]
         if self.same_as:
             lines.append(f"It is the same model as {self.same_as}, which is the name that the views show")
@@ -84,7 +85,7 @@ class EnergyTrainingReport:
             "Energies with a site label": score["labelled"],
         }
         parts |= {f"Lowest energy of {name}": score["by_adsorbate"].get(name) for name in ("O", "OH")}
-        lines.append(f"On {score['alloys']:,} alloys that were held out:")
+        lines.append(f"On {counted(score['alloys'], 'alloys that were held out')}:")
         lines += [f"  {what}: {self._errors(part)}" for what, part in parts.items() if part]
         return "\n".join(lines)
 
@@ -110,7 +111,7 @@ class EnergyTrainingReport:
         score, parent = self.training["validation"], self.training["parent"]
         if score is None:
             return ["Not validated: no energy on an alloy that is new to its parent could be held out"]
-        lines = [f"On {score['alloys']:,} alloys, each held out in turn: {self._errors(score)}"]
+        lines = [f"On {counted(score['alloys'], 'alloys')}, each held out in turn: {self._errors(score)}"]
         if parent["validation"]:
             lines.append(f"Its parent {parent['name']} on the same energies: {self._errors(parent['validation'])}")
             if parent["child"]["count"] < score["count"]:

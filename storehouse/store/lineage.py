@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row, Table, func, select
 from storehouse.errors import InputError
 from storehouse.store import cluster_tables, tables
 from storehouse.store.models import name_of_id
+from storehouse.wording import counted
 
 MOST_LISTED = 12  # a gas molecule can be in thousands of reactions
 
@@ -90,7 +91,7 @@ class Tracer:
         node.add(self._job(row.job_id))
         for relaxation in self._rows(tables.relaxations, structure_id=row.id):
             outcome = "reached" if relaxation.converged else "did not reach"
-            node.add(f"relaxation: {outcome} {relaxation.rule}, in {relaxation.force_calls} force calls")
+            node.add(f"relaxation: {outcome} {relaxation.rule}, in {counted(relaxation.force_calls, 'force calls')}")
         node.children += self._search(row)
         node.children += map(self._energy, self._rows(tables.energies, structure_id=row.id))
         for verdict in self._rows(tables.verdicts, structure_id=row.id):
@@ -112,7 +113,7 @@ class Tracer:
         individuals = cluster_tables.individuals
         for first in self._rows(individuals, limit=1, structure_id=row.id):
             times = self.connection.scalar(select(func.count()).where(individuals.c.structure_id == row.id)) or 0
-            node = Lineage(f"found by evolution {first.evolution_id}; reached {times:,} time{'s' * (times > 1)} in all")
+            node = Lineage(f"found by evolution {first.evolution_id}; reached {counted(times, 'times')} in all")
             line = [first]
             while line[-1].parent is not None and len(line) < MOST_LISTED:
                 line += self._rows(individuals, evolution_id=first.evolution_id, number=line[-1].parent)
@@ -145,9 +146,13 @@ class Tracer:
         node = Lineage(f"model: {self._name(model_id)} ({model.kind}, {model.key[:12]})")
         if model.kind == "sites":
             record = model.training
-            node.add(f"predicts {record.get('method', record['data'][0])}; trained on {record['alloys']:,} alloys")
+            node.add(
+                f"predicts {record.get('method', record['data'][0])}; trained on {counted(record['alloys'], 'alloys')}"
+            )
         elif model.training:
-            node.add(f"trained on {model.training['pairs']['training']:,} pairs with seed {model.training['seed']}")
+            node.add(
+                f"trained on {counted(model.training['pairs']['training'], 'pairs')} with seed {model.training['seed']}"
+            )
         if model.parent_id:
             node.add("fine-tuned from").children.append(self._model(model.parent_id))
         return node
