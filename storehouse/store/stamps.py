@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Integer, Table, select, text, true
+from sqlalchemy import Column, ColumnElement, Connection, Integer, Table, UniqueConstraint, select, text, true
 
 from storehouse.store import tables
 from storehouse.store.links import lasting_tables
@@ -54,6 +54,25 @@ def _events(connection: Connection) -> dict[str, tuple[str, ...]]:
     return events | ({} if connection.dialect.name == "sqlite" else {"TRUNCATE": ()})
 
 
+def _displacing(connection: Connection, table: Table) -> dict[str, str]:
+    """By name, the triggers for a row that SQLite's OR REPLACE deletes, for which it fires none.
+
+    That row may be in any block, unless it shares the primary key. A statement's OR REPLACE overrides the OR IGNORE
+    in its triggers, so no other statement that meets a row changes a stamp.
+    """
+    uniques = sorted(rule.columns.keys() for rule in table.constraints if isinstance(rule, UniqueConstraint))
+    if connection.dialect.name != "sqlite" or not uniques:
+        return {}
+    stamp = f"INSERT OR IGNORE INTO stamps SELECT '{table.name}', {_block_of(table, table.name)}, random()"
+    rivals = (" AND ".join(f"{name} = new.{name}" for name in names) for names in uniques)
+    body = "; ".join(f"{stamp} FROM {table.name} WHERE {rival}" for rival in rivals)
+    events = {"INSERT": "INSERT", "UPDATE": f"UPDATE OF {', '.join(sorted(set().union(*uniques)))}"}
+    return {
+        _trigger_name(table, f"before_{word}"): f"BEFORE {event} ON {table.name} BEGIN {body}; END"
+        for word, event in events.items()
+    }
+
+
 def _trigger_name(table: Table, event: str) -> str:
     return f"stamp_{table.name}_{event.lower()}"
 
@@ -77,6 +96,8 @@ def install(connection: Connection) -> None:
                     f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT "
                     f"AS $$ BEGIN {body}; RETURN NULL; END $$; {start} {changed} EXECUTE FUNCTION {name}()"
                 )
+        for name, definition in _displacing(connection, table).items():
+            connection.exec_driver_sql(f"CREATE TRIGGER {name} {definition}")
         connection.exec_driver_sql(_stamp_all(connection, table, table.name))
 
 
@@ -84,18 +105,22 @@ def install(connection: Connection) -> None:
 def appending_in_bulk(connection: Connection, table: Table) -> Iterator[None]:
     """Stamp a keyed table's new blocks once, at the end: SQLite journals each statement that has a trigger.
 
-    No other connection sees the trigger missing, and an error that rolls the transaction back restores it.
+    No other connection sees the triggers missing, and an error that rolls the transaction back restores them.
     """
-    name, trigger = _trigger_name(table, "INSERT"), None
+    triggers: dict[str, str] = {}
     if connection.dialect.name == "sqlite":
-        trigger = connection.scalar(text("SELECT sql FROM sqlite_master WHERE name = :name"), {"name": name})
-    if not trigger:
+        names = {"after": _trigger_name(table, "INSERT"), "before": _trigger_name(table, "before_INSERT")}
+        found = text("SELECT name, sql FROM sqlite_master WHERE name IN (:after, :before)")
+        triggers = dict(connection.execute(found, names).all())
+    if not triggers:
         yield
         return
     before = last_id(connection, table)
-    connection.exec_driver_sql(f"DROP TRIGGER {name}")
+    for name in triggers:
+        connection.exec_driver_sql(f"DROP TRIGGER {name}")
     yield
-    connection.exec_driver_sql(trigger)
+    for trigger in triggers.values():
+        connection.exec_driver_sql(trigger)
     if (last := last_id(connection, table)) > before:
         for block in range(before + 1 >> BLOCK_BITS, (last >> BLOCK_BITS) + 1):
             connection.exec_driver_sql(_UPSERT.format(f"VALUES ('{table.name}', {block}, random())"))
@@ -110,6 +135,7 @@ def uninstall(connection: Connection) -> None:
 
 def missing_triggers(connection: Connection) -> set[str]:
     wanted = {_trigger_name(table, event) for table in lasting_tables() for event in _events(connection)}
+    wanted.update(*(_displacing(connection, table) for table in lasting_tables()))
     return wanted - _installed(connection, "pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgenabled != 'D'")
 
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from storehouse import QueryError, Store
-from storehouse.store import columnar, stamps
+from storehouse.store import columnar, stamps, tables
 from tests.helpers import execute, many_starts, rows, scalar, slab
 
 SQL = "SELECT structure_id, formula, flags, job_id FROM structures"
@@ -60,6 +60,35 @@ def test_no_change_leaves_a_stale_answer(cached, changes):
     for sql, number in [(CHANGES[1], 7), *changes]:
         execute(cached, sql.format(n=number))
         assert cached.query(SQL) == afresh(cached, SQL)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "INSERT OR REPLACE INTO structures SELECT 20, {columns} FROM structures WHERE id = 2",
+        "UPDATE OR REPLACE structures SET key = (SELECT key FROM structures WHERE id = 2) WHERE id = 13",
+        "UPDATE OR REPLACE structures SET parent_id = 1 WHERE id = 28",
+    ],
+)
+@pytest.mark.parametrize("engine", ["sqlite"])
+def test_a_row_that_or_replace_displaces_from_another_block_is_gone(cached, sql):
+    cached.generate()
+    before = cached.query(SQL).num_rows
+    execute(cached, sql.format(columns=", ".join(tables.structures.c.keys()[1:])))
+    assert cached.query(SQL) == afresh(cached, SQL)
+    assert cached.query(SQL).num_rows == before - 1
+
+
+def test_an_upsert_is_seen_but_a_row_that_is_passed_over_costs_no_block(cached):
+    insert = (
+        f"INSERT INTO structures SELECT 20, {', '.join(tables.structures.c.keys()[1:])} FROM structures WHERE id = 2"
+    )
+    before = files(cached)
+    execute(cached, f"{insert} ON CONFLICT DO NOTHING")
+    cached.query(SQL)
+    assert files(cached) == before
+    execute(cached, f"{insert} ON CONFLICT (key) DO UPDATE SET formula = 'X'")
+    assert scalar(cached, "SELECT formula FROM structures WHERE structure_id = 2") == "X"
 
 
 def test_a_bulk_write_is_seen_and_leaves_the_triggers_in_place(cached):
