@@ -23,6 +23,18 @@ _patience = ContextVar("patience", default=0.0)
 _guards = ContextVar[tuple[tuple["Database", Guard], ...]]("guards", default=())
 
 
+class MissingStore(StoreError):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+    def __str__(self) -> str:
+        return (
+            f"There is no store at {self.name}. Pass --db, or start one with `storehouse screen`, `enumerate`, "
+            "`evolve` or `ingest`."
+        )
+
+
 class Database:
     """`path` is None for a store on a server. `name` is fit for messages: it holds no password."""
 
@@ -40,7 +52,7 @@ class Database:
             with self.reading() as connection:
                 revision = versions.read_revision(connection, self.name, self.path)
         if revision is None and not create:
-            raise StoreError(f"There is no store at {self.name}. Pass --db, or make one with `storehouse ingest`.")
+            raise MissingStore(self.name)
         if revision != versions.newest_revision():
             # SQLite alters a table by rebuilding it, which foreign keys would forbid half way.
             with self.writing(checks_links=False) as connection:

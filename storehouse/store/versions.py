@@ -64,7 +64,11 @@ def migrate(connection: Connection, name: str, path: Path | None) -> None:
     if revision == newest_revision():
         return
     if revision is not None:
-        backup = f" Its backup is {_back_up(path, revision)}." if path else ""
+        backup = (
+            f" Its backup is {_back_up(path, revision)}."
+            if path
+            else " If that fails, nothing changes; no copy is made."
+        )
         print(f"Migrating {name} to format {newest_revision()}.{backup}", file=sys.stderr)
     stamps.uninstall(connection)
     command.upgrade(alembic_config(connection), "head")

@@ -1,4 +1,7 @@
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import ase.db
@@ -29,7 +32,7 @@ only_files = pytest.mark.parametrize("engine", ["sqlite"])
 
 @only_files
 def test_reading_refuses_a_missing_store_and_does_not_create_it(store):
-    with pytest.raises(StoreError, match="no store at"):
+    with pytest.raises(StoreError, match=r"no store at.*screen`, `enumerate`, `evolve` or `ingest"):
         store.status()
     assert not store.location.exists()
 
@@ -114,5 +117,21 @@ def test_a_migration_that_fails_changes_nothing(paired, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="half way"):
         patch.setattr(versions, "MIGRATIONS", later_history(tmp_path, ending="raise RuntimeError('half way')"))
         Store(paired.location).status()
+    assert contents(Store(paired.location)) == before
+    assert paired.check().num_rows == 0
+
+
+def test_a_migration_that_is_killed_after_an_earlier_step_dropped_a_table_loses_nothing(paired, engine, tmp_path):
+    before, history = contents(paired), later_history(tmp_path, ending="op.drop_table('energy_terms')")
+    (history / "versions" / "9001_fatal.py").write_text(
+        "import os\nrevision, down_revision = '9001', '9000'\ndef upgrade():\n    os.kill(os.getpid(), 9)\n"
+    )
+    script = (
+        "import pathlib, sys; from storehouse import Store; from storehouse.store import versions; "
+        "versions.MIGRATIONS = pathlib.Path(sys.argv[1]); Store(sys.argv[2]).status()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, history, paired.location], capture_output=True, text=True)
+    assert done.returncode == -signal.SIGKILL
+    assert ("no copy is made" if engine == "postgresql" else "Its backup is") in done.stderr
     assert contents(Store(paired.location)) == before
     assert paired.check().num_rows == 0
