@@ -8,6 +8,7 @@ import click
 from storehouse.api import Store
 from storehouse.cli.options import complete_path, force_option, with_store
 from storehouse.cli.output import output_format_option, print_table, say
+from storehouse.wording import counted
 
 
 @click.command()
@@ -46,15 +47,26 @@ def check(store: Store, repair: bool, output_format: str) -> None:
 
 @click.command()
 @click.argument("other", metavar="PATH_OR_URL", shell_complete=complete_path)
+@click.option(
+    "--same-method", metavar="NAME", multiple=True, help="This DFT method has the same settings in both stores."
+)
+@click.option(
+    "--rename-method",
+    metavar="NAME NEW_NAME",
+    nargs=2,
+    multiple=True,
+    help="Keep the other store's method apart, under a new name.",
+)
 @with_store
-def merge(store: Store, other: str) -> None:
+def merge(store: Store, other: str, same_method: tuple[str, ...], rename_method: tuple[tuple[str, str], ...]) -> None:
     """Add what another store holds and this one lacks, with its provenance.
 
     \b
     Example:
       storehouse merge laptop.db --db postgresql://ada@server/catalysts
+      storehouse merge grace.db --rename-method RPBE RPBE-grace
     """
-    say(store.merge(other), "storehouse status")
+    say(store.merge(other, same_methods=same_method, rename_methods=dict(rename_method)), "storehouse status")
 
 
 @click.command()
@@ -70,6 +82,6 @@ def remove(store: Store, job: int, yes: bool) -> None:
     """
     removal = store.remove(job, confirm=yes)
     say(removal)
-    if removal.rows and not yes:
+    if not (removal.is_empty or yes):
         click.confirm("Remove them? Only a backup can bring them back", abort=True, err=True)
-        say(f"Removed {store.remove(job, confirm=removal).rows.total():,} rows.", "storehouse status")
+        say(f"Removed {counted(store.remove(job, confirm=removal).rows.total(), 'rows')}.", "storehouse status")

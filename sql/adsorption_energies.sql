@@ -17,8 +17,10 @@ published AS (
 ),
 scored AS (FROM computed UNION ALL FROM published),
 newest AS (
-    SELECT s.start_id, e.model, max(s.model_id) AS model_id
-    FROM scored AS e JOIN raw.structures AS s ON s.id = e.structure_id
+    SELECT s.start_id, e.model, arg_max(s.model_id, bridge.recency) AS model_id
+    FROM scored AS e
+    JOIN raw.structures AS s ON s.id = e.structure_id
+    JOIN main.models AS bridge ON bridge.model_id = s.model_id
     WHERE s.stage = 'generated'
     GROUP BY ALL
 ),
@@ -53,13 +55,14 @@ SELECT
                 WHEN s.stage = 'relaxed' AND NOT s.flagged THEN 4
                 ELSE 7
             END,
-            own.model_id DESC, e.energy, own.id
+            maker.recency DESC, e.energy, own.id
     ) > 1 AS superseded,
     dft.dft_energy,
     dft.dft_method
 FROM scored AS e
 JOIN main.structures AS s USING (structure_id)
 JOIN raw.structures AS own ON own.id = e.structure_id
+LEFT JOIN main.models AS maker ON maker.model_id = own.model_id
 LEFT JOIN newest ON newest.start_id = s.start_id AND newest.model = e.model
 LEFT JOIN dft ON dft.slab_id = s.slab_id AND dft.adsorbate = s.adsorbate AND dft.site = s.site
 ORDER BY e.structure_id, e.model

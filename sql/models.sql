@@ -1,7 +1,18 @@
 -- Every model and outside method. `key` is the hash of its weights and settings. `method` is whose energies it gives.
+-- The newest has the highest `recency`. Ids would follow the order of merges, so it goes by the first job, in whichever
+-- store, that trained or used the model or a fine-tune of it. `oldest_first` in store/models.py must agree.
 WITH named AS (
     SELECT model_id, arg_min(name, job_id) AS name, string_agg(name, ', ' ORDER BY name) AS names
     FROM raw.model_names
+    GROUP BY model_id
+),
+used AS (
+    SELECT model_id, min(started_at) AS since
+    FROM (
+        SELECT unnest([m.id, m.parent_id]) AS model_id, j.started_at
+        FROM raw.jobs AS j JOIN raw.models AS m ON m.key = j.model_key
+        WHERE j.state != 'removed'
+    )
     GROUP BY model_id
 )
 SELECT
@@ -19,8 +30,11 @@ SELECT
     END AS method,
     m.settings,
     m.training,
-    m.job_id
+    m.job_id,
+    row_number() OVER (ORDER BY coalesce(used.since, job.started_at), m.id) AS recency
 FROM raw.models AS m
 JOIN named ON named.model_id = m.id
+JOIN raw.jobs AS job ON job.id = m.job_id
+LEFT JOIN used ON used.model_id = m.id
 LEFT JOIN named AS parent ON parent.model_id = m.parent_id
 ORDER BY m.id

@@ -7,10 +7,11 @@ WITH binding AS (
         oh.sites_flagged + o.sites_flagged AS sites_flagged,
         oh.sites_unscored + o.sites_unscored AS sites_unscored,
         oh.dft_energy AS dft_oh, o.dft_energy AS dft_o, o.dft_method, oh.site AS oh_site, o.site AS o_site,
-        slab.area, slab.layer_size, slab.layers, slab.is_standard
+        slab.area, slab.layer_size, slab.layers, slab.is_standard, job.started_at
     FROM main.best_sites AS o
     JOIN main.best_sites AS oh ON oh.slab_id = o.slab_id AND oh.model = o.model AND oh.adsorbate = 'OH'
     JOIN raw.slabs AS slab ON slab.id = o.slab_id
+    JOIN raw.jobs AS job ON job.id = slab.job_id
     WHERE o.adsorbate = 'O'
 ),
 shifts AS (
@@ -33,6 +34,7 @@ shifts AS (
             pt.is_standard DESC,
             abs(pt.layer_size - coalesce(b.layer_size, b.area / 6.8)),
             abs(pt.layers - coalesce(b.layers, 3)),
+            CASE WHEN pt.is_standard THEN pt.started_at END DESC,
             CASE WHEN pt.is_standard THEN -pt.slab_id ELSE abs(pt.area / pt.layer_size - 6.8) END,
             pt.slab_id
     ) = 1

@@ -14,4 +14,4 @@ JOIN main.models AS model ON model.model_id = r.model_id
 LEFT JOIN raw.structures AS s ON s.id = r.product_id
 LEFT JOIN raw.slabs AS slab ON slab.id = s.slab_id
 LEFT JOIN raw.sites AS site ON site.id = s.site_id
-WHERE r.adsorbate IS NOT NULL AND r.energy IS NOT NULL
+WHERE r.adsorbate IS NOT NULL AND r.energy IS NOT NULL AND r.replaced_hub_id IS NULL

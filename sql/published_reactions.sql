@@ -23,4 +23,5 @@ FROM raw.reactions AS r
 LEFT JOIN raw.publications AS p ON p.id = r.publication_id
 JOIN main.models AS model USING (model_id)
 LEFT JOIN main.structures AS product ON product.structure_id = r.product_id
+WHERE r.replaced_hub_id IS NULL
 ORDER BY r.id

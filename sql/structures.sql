@@ -3,7 +3,9 @@ WITH flags AS (
     SELECT structure_id, string_agg(flag, ', ' ORDER BY flag) AS flags FROM main.flags GROUP BY structure_id
 ),
 judged AS (
-    SELECT structure_id, arg_max(probability, model_id) AS probability FROM raw.classifications GROUP BY structure_id
+    SELECT structure_id, arg_max(probability, recency) AS probability
+    FROM raw.classifications JOIN main.models USING (model_id)
+    GROUP BY structure_id
 )
 SELECT
     s.id AS structure_id,

@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.DateTime(), nullable=True),
         sa.Column("summary", sa.Text(), nullable=True),
         sa.Column("merged_by", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("amendments", sa.LargeBinary(), nullable=True),
         sa.CheckConstraint(
             "state = 'running' OR state = 'finished' OR state = 'interrupted' OR state = 'failed' OR state = 'killed' OR state = 'removed'",
             name=op.f("ck_jobs_state"),
@@ -393,6 +394,7 @@ def upgrade() -> None:
         sa.Column("job_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("hub_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("hub_facet", sa.Text(), nullable=True),
+        sa.Column("replaced_hub_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_reactions_job_id")),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_reactions_model_id")),
         sa.ForeignKeyConstraint(["product_id"], ["structures.id"], name=op.f("fk_reactions_product_id")),

@@ -1,6 +1,8 @@
 """Merge another store into this one. Slabs and minima are matched by geometry, as when they are first stored."""
 
 import json
+from collections import Counter
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -16,17 +18,24 @@ from storehouse.jobs.runner import Job
 from storehouse.jobs.slab_finder import stored_twins
 from storehouse.progress import progress_bar
 from storehouse.records import Frame, Report, SlabFacts
-from storehouse.store import checking, cluster_tables, jobs, merge_rules, minima, slabs, tables
+from storehouse.store import checking, cluster_tables, jobs, merge_rules, minima, models, slabs, tables
 from storehouse.store.codec import decode_structure, decode_vectors
 from storehouse.store.database import Database
+from storehouse.store.links import by_noun
+from storehouse.store.merge_methods import MethodMatch
 from storehouse.store.merging import Merge, Rule
 from storehouse.store.rows import Values, ids_by_key
 from storehouse.store.structures import NewStructure
 
 _FOUNDER = Proposal._fields.index("founder") - 1  # a saved queue keeps the positions apart
+_NEWEST_WINS = {"bridge": "structures", "classifier": "verdicts"}
+# Rows that come with others, and would only lengthen the summary.
+_IMPLIED = ("tasks", "model_names", "energy_terms", "reaction_terms", "evolution_states", "minimum_structures")
 
 
-def merge(database: Database, other: Database, progress: bool) -> Report:
+def merge(
+    database: Database, other: Database, same: Collection[str], renamed: Mapping[str, str], progress: bool
+) -> Report:
     if other.name == database.name or (other.path and database.is_file(other.path)):
         raise InputError(f"{other.name} is this store itself.")
     if faults := [found for found in checking.find_problems(other) if found.problem not in checking.REPAIRABLE]:
@@ -40,19 +49,34 @@ def merge(database: Database, other: Database, progress: bool) -> Report:
             cluster_tables.minima: partial(_minima, finders),
             cluster_tables.evolution_states: _states,
         }
-        merging = Merge(source, target, rules)
+        merging = Merge(source, target, rules, MethodMatch(source, target, same, renamed))
+        before = {kind: models.oldest_first(target, kind) for kind in _NEWEST_WINS}
         merging.copy_all(lambda every: progress_bar("Merging", len(every), " tables", progress, iterable=every))
-        report = Report(added=+merging.added, known=+merging.known, notes=merging.notes)
-        if report.added.keys() == {"jobs"} and not report.notes:
+        after = {kind: models.oldest_first(target, kind) for kind in _NEWEST_WINS}
+        report = Report(added=_told(merging.added), known=_told(merging.known), notes=merging.notes)
+        for kind, results in _NEWEST_WINS.items():
+            if before[kind] and before[kind][-1] != after[kind][-1]:
+                name = models.name_of_id(target, after[kind][-1])
+                report.notes[f"{kind}, {name}, is now the newest, so its {results} take the place of older ones"] = 1
+        for table in (tables.slabs, tables.reactions):
+            if count := merging.amendments.count(table):
+                report.notes[f"{table.name} gained labels from the other store"] = count
+        if (+merging.added).keys() == {"jobs"} and not report.notes and before == after:
             # No row names them. Two stores that merge each other would trade the jobs of their merges for ever.
             target.rollback()
             report.added.clear()
-        elif report.added or report.notes:
+        elif +merging.added or report.notes:
             # Last, so that the jobs of a store that moves keep their numbers.
-            report.job_id = jobs.start_job(target, "merge", {"other": other.name}, None, "cpu")
+            said = {"same_methods": list(same), "rename_methods": dict(renamed)}
+            parameters = {"other": other.name} | {name: value for name, value in said.items() if value}
+            report.job_id = jobs.start_job(target, "merge", parameters, None, "cpu")
             merging.sign(report.job_id)
             jobs.end_job(target, report.job_id, "finished", str(report))
     return report
+
+
+def _told(counts: Mapping[str, int]) -> Counter[str]:
+    return by_noun({table: count for table, count in counts.items() if table not in _IMPLIED})
 
 
 def _slabs(merge: Merge, rows: list[Values]) -> list[Values]:
@@ -64,11 +88,12 @@ def _slabs(merge: Merge, rows: list[Values]) -> list[Values]:
     ]
     ids |= {row["key"]: twin for row, twin in zip(unknown, stored_twins(merge.target, sheets), strict=True) if twin}
     keys = slabs.keys_of_slabs(merge.target, ids.values())
-    for row in rows:
-        if own := ids.get(row["key"]):
-            row["key"] = keys[own]
-            if row["facet"]:
-                slabs.fill_in(merge.target, own, SlabFacts(*(row[name] for name in SlabFacts._fields)))
+    with merge.amendments.watching(tables.slabs, keys.values()):
+        for row in rows:
+            if own := ids.get(row["key"]):
+                row["key"] = keys[own]
+                if row["facet"]:
+                    slabs.fill_in(merge.target, own, SlabFacts(*(row[name] for name in SlabFacts._fields)))
     return rows
 
 

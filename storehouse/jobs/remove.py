@@ -6,23 +6,32 @@ from dataclasses import dataclass, replace
 from storehouse.errors import InputError, StoreError
 from storehouse.store import columnar, jobs, removing
 from storehouse.store.database import Database
+from storehouse.store.links import by_noun
+from storehouse.wording import agreeing, counted, listed
 
 
 @dataclass(frozen=True)
 class Removal:
     job: str  # its number, kind and start
-    rows: Counter[str]  # by table
+    rows: Counter[str]  # by table, like the next
+    restored: Counter[str]  # those that it had changed or replaced
     notes: Counter[str]
     is_done: bool = False
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.rows or self.restored)
+
     def __str__(self) -> str:
-        if not self.rows:
+        if self.is_empty:
             return f"Nothing is left to remove of {self.job}."
         lines = [
             f"{'Removed' if self.is_done else 'This will remove'} the results of {self.job}, and what came of them:"
         ]
-        lines += [f"{count:>12,} {table}" for table, count in self.rows.most_common()]
-        return "\n".join([*lines, *(f"Note: {count:,} {note}" for note, count in self.notes.items())])
+        lines += [f"{count:>12,} {agreeing(count, noun)}" for noun, count in by_noun(self.rows).most_common()]
+        if self.restored:
+            lines.append(f"Put back as before: {listed(by_noun(self.restored))}")
+        return "\n".join([*lines, *(f"Note: {counted(count, note)}" for note, count in self.notes.items())])
 
 
 def remove(database: Database, job_id: int, confirmed: "bool | Removal") -> Removal:
@@ -38,10 +47,12 @@ def remove(database: Database, job_id: int, confirmed: "bool | Removal") -> Remo
         jobs.bury_the_dead(connection)
         run = removing.Removal(connection, job_id)
         run.run()
-        plan = Removal(f"job {job_id} ({job.kind}, {job.started_at:%Y-%m-%d %H:%M} UTC)", run.removed, run.notes)
+        plan = Removal(
+            f"job {job_id} ({job.kind}, {job.started_at:%Y-%m-%d %H:%M} UTC)", run.removed, +run.restored, run.notes
+        )
         if isinstance(confirmed, Removal) and plan != confirmed:
             raise StoreError("The store has changed since you were shown what would go. Nothing was removed.")
-        if not (confirmed and plan.rows):
+        if not confirmed or plan.is_empty:
             connection.rollback()
             return plan
         done = replace(plan, is_done=True)

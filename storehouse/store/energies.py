@@ -10,6 +10,7 @@ from storehouse.hashing import content_key
 from storehouse.store import tables
 from storehouse.store.models import StoredModel, model_name
 from storehouse.store.rows import append, chunked, find_or_insert
+from storehouse.store.sources import IS_CURRENT
 from storehouse.store.structures import GEOMETRY, PASSED_CHECKS
 from storehouse.store.work import has_not_failed
 
@@ -177,6 +178,7 @@ def published_energies(connection: Connection, method_id: int) -> Sequence[Any]:
         .outerjoin(slabs, slabs.c.id == _structures.c.slab_id)
         .outerjoin(sites, sites.c.id == _structures.c.site_id)
         .where(
+            IS_CURRENT,
             reactions.c.model_id == method_id,
             reactions.c.adsorbate.is_not(None),
             reactions.c.energy.is_not(None),

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Row, Table, select
 
 from storehouse.store import tables
 from storehouse.store.lineage import Lineage, Tracer
+from storehouse.store.models import oldest_first
 from storehouse.store.rows import chunked
 from storehouse.store.trust import is_flagged
 
@@ -44,15 +45,17 @@ class _BulkTracer(Tracer):
         }
         energies = self._fetch(tables.energies, "structure_id", self._in_hand[_structures])
         self._in_hand[tables.energies] = {row.id for row in energies}
-        doubtful = select(_structures.c.id).where(is_flagged(_structures.c.id))
+        doubtful = select(_structures.c.id).where(is_flagged(self.connection, _structures.c.id))
         flagged = {
             each
             for chunk in chunked(self._in_hand[_structures])
             for each in self.connection.scalars(doubtful.where(_structures.c.id.in_(chunk)))
         }
+        recency = {own: place for place, own in enumerate(oldest_first(self.connection, "bridge"))}
         for asked in ids:
             self.asked = asked
             generated = [row for row in self._rows(_structures, parent_id=asked) if row.stage == "generated"]
+            generated.sort(key=lambda row: recency.get(row.model_id, -1))
             members = [self._row(_structures, asked), *generated[-1:]]
             yield asked, Family(self.tree(), members, flagged & {row.id for row in members})
 

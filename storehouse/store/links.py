@@ -1,11 +1,32 @@
 """How the tables refer to each other, read from their metadata, so that a new table is cared for too."""
 
+from collections import Counter
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from sqlalchemy import Column, Table
 
 from storehouse.store import tables
+
+# What users call the rows of those tables whose names would tell them nothing.
+_NOUNS = {
+    "checkpoints": "unfinished trainings",
+    "energy_terms": "energy terms",
+    "evolution_states": "saved searches",
+    "method_details": "DFT settings",
+    "minimum_structures": "cluster shapes",
+    "model_names": "model names",
+    "reaction_terms": "reaction terms",
+    "tasks": "job settings",
+    "training_pairs": "training pairs",
+    "verdicts": "flags",
+}
+
+
+def by_noun(counts: Mapping[str, int]) -> Counter[str]:
+    """From counts by table, without the zeros."""
+    return Counter({_NOUNS.get(table, table): count for table, count in counts.items() if count})
 
 
 def lasting_tables() -> list[Table]:

@@ -5,11 +5,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, delete, select, update
 
-from storehouse.errors import InputError
 from storehouse.hashing import content_key
 from storehouse.store import cluster_tables, tables
 from storehouse.store.merging import Merge, Rule
-from storehouse.store.models import model_name
 from storehouse.store.rows import Values
 from storehouse.store.slabs import keys_of_slabs, site_key
 from storehouse.store.sources import add_hub_facts
@@ -21,13 +19,15 @@ def _jobs(merge: Merge, rows: list[Values]) -> list[Values]:
     here = {job.key: job for job in stored}
     for row in rows:
         row["merged_by"] = None
+        if not merge.was_empty:  # they tell of the other store's rows
+            row["amendments"] = None
         if row["state"] == "running":  # it is not running on this store
             row["state"] = "interrupted"
         own = here.get(row["key"])
         is_back = own and own.state == "removed" and row["state"] != "removed"
-        if not own or (is_back and own.merged_by):
+        if not own or is_back:
             merge.arrived_jobs.append(row["id"])
-        if own and is_back and not own.merged_by:  # removing this merge takes out the others
+        if own and is_back and not own.merged_by:
             merge.notes[f"removed job is back, with its results; `remove --job {own.id}` takes them out again"] += 1
         if own and (is_back or (own.ended_at is None and row["ended_at"] and row["state"] != "removed")):
             ending = {name: row[name] for name in ("state", "summary", "ended_at", "model_key")}
@@ -45,19 +45,6 @@ def _model_names(merge: Merge, rows: list[Values]) -> list[Values]:
             row["name"] += f"#{key[:8]}"
             if row["name"] not in taken:
                 merge.notes[f"model is named {row['name']} here, since its name means another"] += 1
-    return rows
-
-
-def _method_details(merge: Merge, rows: list[Values]) -> list[Values]:
-    details = tables.method_details
-    stored = merge.target.execute(select(details, model_name(details.c.model_id).label("name")))
-    here = {(own.model_id, own.subject): own for own in stored}
-    for row in rows:
-        if (own := here.get((row["model_id"], row["subject"]))) and own.value != row["value"]:
-            raise InputError(
-                f"The method {own.name!r} has {own.value} for {own.subject} here, but {row['value']} in the other "
-                "store, so their energies must not meet. Nothing was merged. Ingest those runs under another --method."
-            )
     return rows
 
 
@@ -81,7 +68,8 @@ def _reactions(merge: Merge, rows: list[Values]) -> list[Values]:
                 {"reaction_key": row["key"], "number": row["hub_id"], "label": row["site"], "face": row["hub_facet"]}
             )
     for publication_id, own in facts.items():
-        add_hub_facts(merge.target, publication_id, own)
+        with merge.amendments.watching(reactions, [fact["reaction_key"] for fact in own]):
+            add_hub_facts(merge.target, publication_id, own)
     return rows
 
 
@@ -113,8 +101,10 @@ def longer_states(merge: Merge, rows: list[Values]) -> list[Values]:
     """An evolution goes on from wherever it got furthest."""
     states = cluster_tables.evolution_states
     for row in rows:
-        own = delete(states).where(states.c.evolution_id == row["evolution_id"])
-        if merge.target.execute(own.where(states.c.force_calls < row["force_calls"])).rowcount:
+        is_shorter = (states.c.evolution_id == row["evolution_id"]) & (states.c.force_calls < row["force_calls"])
+        if own := merge.target.execute(select(states).where(is_shorter)).first():
+            merge.amendments.keep_state(own, len(_course(merge.target, own.evolution_id)))
+            merge.target.execute(delete(states).where(is_shorter))
             merge.notes["evolutions were extended"] += 1
     return rows
 
@@ -130,7 +120,6 @@ def first_member(connection: Connection, minimum_id: int) -> Any:
 RULES: dict[Table, Rule] = {
     tables.jobs: _jobs,
     tables.model_names: _model_names,
-    tables.method_details: _method_details,
     tables.sites: _sites,
     tables.reactions: _reactions,
     cluster_tables.evolutions: _evolutions,

@@ -9,8 +9,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, UniqueConstraint, select, text, true, update
 
 from storehouse.store import tables
+from storehouse.store.amendments import Amendments
 from storehouse.store.copying import stream
 from storehouse.store.links import is_keyed, lasting_tables, links_of, owner_column
+from storehouse.store.merge_methods import MethodMatch
 from storehouse.store.rows import Values, append, chunked, ids_by_key, last_id, row_count
 
 # Sees rows whose links are translated, but which still have their own `id`. It returns those to go on with, and
@@ -21,8 +23,11 @@ Rule = Callable[["Merge", list[Values]], list[Values]]
 class Merge:
     """Both connections stay in one transaction each, so a merge happens whole or not at all."""
 
-    def __init__(self, source: Connection, target: Connection, rules: Mapping[Table, Rule]) -> None:
-        self.source, self.target, self.rules = source, target, rules
+    def __init__(
+        self, source: Connection, target: Connection, rules: Mapping[Table, Rule], methods: MethodMatch
+    ) -> None:
+        self.source, self.target, self.rules, self.methods = source, target, rules, methods
+        self.amendments, self.was_empty = Amendments(target), not last_id(target, tables.jobs)
         self.added, self.known, self.notes = Counter[str](), Counter[str](), Counter[str]()
         self.arrived_jobs: list[int] = []  # by their ids in the source
         self._ids: dict[Table, tuple[array[int], array[int]]] = {}  # there, in rising order, and here
@@ -51,6 +56,7 @@ class Merge:
         self.known[table.name] = offered - self.added[table.name]
 
     def _translated(self, table: Table, rows: list[Values]) -> list[Values]:
+        self.methods.rename(table, rows)
         for name, other in links_of(table).items():
             for row in rows:
                 if row[name] is not None:
@@ -87,6 +93,7 @@ class Merge:
     def sign(self, job_id: int) -> None:
         """Say of each job that arrived which merge brought it: one in the source, or else this one."""
         jobs = tables.jobs
+        self.target.execute(update(jobs).where(jobs.c.id == job_id).values(amendments=self.amendments.packed()))
         for chunk in chunked(self.arrived_jobs):
             for own, earlier in self.source.execute(select(jobs.c.id, jobs.c.merged_by).where(jobs.c.id.in_(chunk))):
                 by = self.new_id(jobs, earlier) if earlier in self.arrived_jobs else job_id

@@ -33,6 +33,18 @@ def name_of_id(connection: Connection, model_id: int) -> str:
     return str(connection.scalar(select(model_name(_models.c.id)).where(_models.c.id == model_id)))
 
 
+def oldest_first(connection: Connection, kind: str) -> list[int]:
+    """Ids in the order of `recency` in the view `models`, which says why."""
+    jobs, own, kin = tables.jobs, tables.jobs.alias(), _models.alias()
+    first_use = select(func.min(jobs.c.started_at)).join_from(jobs, kin, kin.c.key == jobs.c.model_key)
+    first_use = first_use.where(
+        (kin.c.id == _models.c.id) | (kin.c.parent_id == _models.c.id), jobs.c.state != "removed"
+    )
+    statement = select(_models.c.id).join(own, own.c.id == _models.c.job_id).where(_models.c.kind == kind)
+    since = func.coalesce(first_use.scalar_subquery(), own.c.started_at)
+    return list(connection.scalars(statement.order_by(since, _models.c.id)))
+
+
 def add_model(
     connection: Connection, model: Model, name: str, job_id: int, parent_id: int | None = None
 ) -> StoredModel:

@@ -25,9 +25,11 @@ from sqlalchemy import (
 )
 
 from storehouse.store import tables
+from storehouse.store.amendments import Amendments
 from storehouse.store.cluster_tables import evolutions, individuals, minima, minimum_structures
 from storehouse.store.columns import Id
 from storehouse.store.links import is_keyed, lasting_tables, links_of, links_to, owner_column
+from storehouse.store.sources import reinstate_stand_ins
 
 _jobs, _models, _structures = tables.jobs, tables.models, tables.structures
 
@@ -58,7 +60,8 @@ class Removal:
 
     def __init__(self, connection: Connection, job_id: int) -> None:
         self.connection, self.jobs = connection, [job_id]
-        self.removed, self.notes = Counter[str](), Counter[str]()
+        self.removed, self.restored, self.notes = Counter[str](), Counter[str](), Counter[str]()
+        self._rewound: list[int] = []  # evolutions that lose only what a merge added to them
         self._ignored: list[Column[Any]] = [*_LOOSE, minima.c.structure_id]
         for own in self.jobs:  # the results of a merge are those of the jobs that it brought
             brought = select(_jobs.c.id).where(_jobs.c.merged_by == own, _jobs.c.id.not_in(self.jobs))
@@ -66,7 +69,9 @@ class Removal:
 
     def run(self) -> None:
         _doomed.create(self.connection)
-        self.connection.execute(update(_jobs).where(_jobs.c.id.in_(self.jobs)).values(state="removed"))
+        amendments = Amendments(self.connection, find_job(self.connection, self.jobs[0]).amendments)
+        self.connection.execute(update(_jobs).where(_jobs.c.id.in_(self.jobs)).values(state="removed", amendments=None))
+        self._rewound = amendments.rewind_evolutions(self.jobs)
         self._spare_what_others_reached()
         trainers = select(_jobs.c.model_key).where(_jobs.c.id.in_(self.jobs), _jobs.c.kind.startswith("train"))
         self._list(_models.name, select(_models.c.id).where(_models.c.key.in_(trainers), self._is_own(_models)))
@@ -77,6 +82,8 @@ class Removal:
         self._note_trained_models()
         self._delete()
         _doomed.drop(self.connection)
+        self.restored.update({evolutions.name: len(self._rewound)} | amendments.restore_facts(self.jobs[0]))
+        self.restored[tables.reactions.name] += reinstate_stand_ins(self.connection)
 
     def _list(self, name: str, ids: Any) -> int:
         new = except_(ids, _listed(name)).subquery()
@@ -96,7 +103,20 @@ class Removal:
             structure = table.c.id if table is _structures else table.c.get("structure_id")
             is_spared = false() if structure is None or table is individuals else structure.in_(_listed(_SPARED))
             reasons.append(self._is_own(table) & is_spared.is_not(True))
+        if len(self.jobs) > 1:
+            reasons += self._said_of_our_models(table)
         return or_(false(), *reasons)
+
+    def _said_of_our_models(self, table: Table) -> list[ColumnElement[bool]]:
+        """The second names that a merge brought, and the DFT settings, unless a later run was checked against them."""
+        if table is tables.model_names:
+            other = table.alias()
+            has_other = exists().where(other.c.model_id == table.c.model_id, ~other.c.job_id.in_(self.jobs))
+            return [self._is_own(table) & has_other]
+        if table is tables.method_details:
+            later = exists().where(tables.runs.c.model_id == table.c.model_id, tables.runs.c.job_id > self.jobs[0])
+            return [self._is_own(table) & ~later]
+        return []
 
     def _spare_what_others_reached(self) -> None:
         """A minimum is stored once, by the first to reach it."""
@@ -104,7 +124,7 @@ class Removal:
         reached = select(_structures.c.id).join(individuals, individuals.c.structure_id == _structures.c.id)
         reached = reached.where(self._is_own(_structures), individuals.c.evolution_id.not_in(own.correlate(None)))
         if spared := self._list(_SPARED, reached):
-            self.notes["of its structures stay, because other evolutions reached them too"] = spared
+            self.notes["structures stay, because other evolutions reached them too"] = spared
 
     def _spread(self) -> None:
         while sum(self._spread_from(table) for table in lasting_tables()):
@@ -117,7 +137,10 @@ class Removal:
         owner = individuals.c.evolution_id if table is individuals else owner_column(table)
         if owner is None or table in _OF_A_MODEL:
             return 0
-        return self._list(links_of(table)[owner.name].name, select(owner).where(self._goes(table)))
+        owners = select(owner).where(self._goes(table))
+        if table is individuals:
+            owners = owners.where(owner.not_in(self._rewound))
+        return self._list(links_of(table)[owner.name].name, owners)
 
     def _hand_minima_on(self) -> None:
         """A minimum lives as long as any of its structures."""

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, select, update
+from sqlalchemy import Connection, bindparam, exists, func, select, update
 
 from storehouse.hashing import content_key
 from storehouse.records import Publication, Source
 from storehouse.store import tables
 from storehouse.store.models import model_name
 from storehouse.store.rows import Values, append, chunked, find_or_insert, ids_by_key
+
+IS_CURRENT = tables.reactions.c.replaced_hub_id.is_(None)
 
 
 def add_publication(connection: Connection, publication: Publication, job_id: int) -> int:
@@ -81,7 +83,7 @@ def reactions_of(connection: Connection, publication: str) -> list[StoredReactio
         .join(tables.publications, tables.publications.c.id == reactions.c.publication_id)
         .outerjoin(terms, terms.c.reaction_id == reactions.c.id)
         .outerjoin(structures, structures.c.id == terms.c.structure_id)
-        .where(tables.publications.c.name == publication)
+        .where(tables.publications.c.name == publication, IS_CURRENT)
         .order_by(reactions.c.id)
     )
     stored = []
@@ -95,23 +97,32 @@ def reactions_of(connection: Connection, publication: str) -> list[StoredReactio
 def add_hub_facts(connection: Connection, publication_id: int, facts: Sequence[Values]) -> None:
     """Give each `reaction_key` the hub's `number`, `label` of its site and `face`.
 
-    A row without structures that stood in for it until now makes way.
+    A row without structures that stood in for it until now is hidden.
     """
     reactions = tables.reactions
     for chunk in chunked(facts):
         numbers = [row["number"] for row in chunk]
         stand_ins = (reactions.c.publication_id == publication_id) & reactions.c.hub_id.in_(numbers)
-        terms = tables.reaction_terms
-        connection.execute(delete(terms).where(terms.c.reaction_id.in_(select(reactions.c.id).where(stand_ins))))
-        connection.execute(delete(reactions).where(stand_ins))
+        connection.execute(update(reactions).where(stand_ins).values(replaced_hub_id=reactions.c.hub_id, hub_id=None))
         connection.execute(
             update(reactions)
             .where(reactions.c.key == bindparam("reaction_key"))
             .values(
                 hub_id=bindparam("number"),
+                replaced_hub_id=None,
                 hub_facet=bindparam("face"),
                 site=func.coalesce(reactions.c.site, bindparam("label")),
                 facet=func.coalesce(reactions.c.facet, bindparam("face")),
             ),
             chunk,
         )
+
+
+def reinstate_stand_ins(connection: Connection) -> int:
+    """Show again those whose replacement is gone. Returns how many."""
+    reactions, hidden, holder = tables.reactions, tables.reactions.alias(), tables.reactions.alias()
+    place = hidden.c.publication_id, hidden.c.replaced_hub_id
+    is_held = exists().where(holder.c.publication_id == place[0], holder.c.hub_id == place[1])
+    free = select(func.max(hidden.c.id)).where(place[1].is_not(None), ~is_held).group_by(*place)
+    statement = update(reactions).where(reactions.c.id.in_(free))
+    return connection.execute(statement.values(hub_id=reactions.c.replaced_hub_id, replaced_hub_id=None)).rowcount

@@ -8,6 +8,7 @@ from storehouse.store import cluster_tables, tables, trust, work
 from storehouse.store.jobs import running_jobs
 from storehouse.store.models import model_name
 from storehouse.store.rows import row_count
+from storehouse.store.sources import IS_CURRENT
 from storehouse.vocabulary import SHIPPED, STAGES
 
 
@@ -16,9 +17,9 @@ def read_status(connection: Connection, shipped_key: str) -> dict[str, int]:
     stage = tables.structures.c.stage
     stages = dict(connection.execute(select(stage, func.count()).group_by(stage)).all())
     counts = {f"{name} structures": stages.get(name, 0) for name in STAGES}
-    counts["flagged structures"] = work.count(connection, trust.flagged_ids())
+    counts["flagged structures"] = work.count(connection, trust.flagged_ids(connection))
     counts["failures"] = rows(tables.failures)
-    counts["published reactions"] = rows(tables.reactions)
+    counts["published reactions"] = work.count(connection, select(tables.reactions.c.id).where(IS_CURRENT))
     counts |= {
         table.name: rows(table) for table in (tables.slabs, tables.sites, tables.energies, tables.models, tables.jobs)
     }

@@ -175,7 +175,7 @@ def load_frames(connection: Connection, ids: Sequence[int]) -> list[StoredFrame]
             *(start.c[name].label(f"start_{name}") for name in ("info", "constraints", "arrays")),
             *(_energies.c[name] for name in ("energy", "forces", "results")),
             model_name(func.coalesce(_structures.c.model_id, _energies.c.model_id)).label("model"),
-            is_flagged(_structures.c.id).label("flagged"),
+            is_flagged(connection, _structures.c.id).label("flagged"),
         )
         .outerjoin(start, start.c.id == _structures.c.start_id)
         .outerjoin(_energies, _energies.c.id == own_energy)

@@ -37,6 +37,7 @@ jobs = keyed(
     Column("ended_at", DateTime),
     Column("summary", Text),
     link("merged_by", "jobs", nullable=True),  # the job that brought it from another store
+    Column("amendments", LargeBinary),  # of a merge; see `amendments.py`
     one_of("state", JOB_STATES),
 )
 
@@ -249,6 +250,8 @@ reactions = keyed(
     # Set where the live hub has been asked.
     Column("hub_id", Id),
     Column("hub_facet", Text),
+    # Set, in place of `hub_id`, on a row that stood in for one with structures. It is hidden while that is here.
+    Column("replaced_hub_id", Id),
     UniqueConstraint("publication_id", "hub_id"),
 )
 

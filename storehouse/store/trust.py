@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, CompoundSelect, Connection, Select, exists, func, select
+from sqlalchemy import ColumnElement, CompoundSelect, Connection, Select, case, exists, func, select
 
 from storehouse.store import tables
-from storehouse.store.models import StoredModel
+from storehouse.store.models import StoredModel, oldest_first
 from storehouse.store.rows import append
 from storehouse.store.work import Task, among, has_not_failed
 
@@ -39,18 +39,21 @@ def add_classifications(
     append(connection, _classifications, rows)
 
 
-def is_flagged(structure_id: ColumnElement[Any]) -> ColumnElement[bool]:
+def is_flagged(connection: Connection, structure_id: ColumnElement[Any]) -> ColumnElement[bool]:
     """By a check, or by the newest classifier that has judged it."""
     own = _classifications.alias()
-    newest = select(own.c.is_outlier).where(own.c.structure_id == structure_id).order_by(own.c.model_id.desc()).limit(1)
+    newest = select(own.c.is_outlier).where(own.c.structure_id == structure_id).limit(1)
+    if len(classifiers := oldest_first(connection, "classifier")) > 1:
+        recency = case({model_id: place for place, model_id in enumerate(classifiers)}, value=own.c.model_id)
+        newest = newest.order_by(recency.desc())
     failed = exists().where(tables.verdicts.c.structure_id == structure_id)
     return failed | func.coalesce(newest.scalar_subquery(), False)
 
 
-def flagged_ids() -> CompoundSelect[Any]:
+def flagged_ids(connection: Connection) -> CompoundSelect[Any]:
     doubted = _classifications.c.structure_id
     return select(tables.verdicts.c.structure_id).union(
-        select(doubted).where(_classifications.c.is_outlier, is_flagged(doubted))
+        select(doubted).where(_classifications.c.is_outlier, is_flagged(connection, doubted))
     )
 
 
@@ -63,7 +66,7 @@ def trusted_results(connection: Connection, model_key: str, limit: int) -> Seque
         tables.models.c.key == model_key,
         _structures.c.stage == "generated",
         _structures.c.kind == "adsorbate",
-        ~is_flagged(_structures.c.id),
+        ~is_flagged(connection, _structures.c.id),
     )
     return connection.execute(statement.order_by(_structures.c.key).limit(limit)).all()
 

@@ -38,8 +38,12 @@ class Extent(NamedTuple):
     last: int
 
 
+def task_key(kind: str, model_key: str, settings: dict[str, Any]) -> str:
+    return content_key(kind, model_key, settings)
+
+
 def add_task(connection: Connection, kind: str, model: StoredModel, settings: dict[str, Any], job_id: int) -> Task:
-    key = content_key(kind, model.key, settings)
+    key = task_key(kind, model.key, settings)
     row = {"key": key, "kind": kind, "model_id": model.id, "settings": settings, "job_id": job_id}
     return Task(find_or_insert(connection, tables.tasks, [row])[0], key)
 

@@ -91,6 +91,7 @@ def test_what_is_shown_is_what_goes_with_all_that_was_derived(full):
     before, job = contents(full), job_of(full, "train bridge")
     plan = full.remove(job)
     assert contents(full) == before
+    assert "1 model name\n" in str(plan) and "_" not in str(plan)
     full.remove(job, confirm=plan)
     after = contents(full)
     assert plan.rows == {name: lost for name in before if (lost := (before[name] - after[name]).total())}
@@ -103,7 +104,9 @@ def test_what_is_shown_is_what_goes_with_all_that_was_derived(full):
 
 
 def test_a_model_outlives_its_training_data(full):
-    assert "1 models learned from these" in str(full.remove(job_of(full, "ingest pairs"), confirm=True))
+    assert "1 model learned from these structures, and stays" in str(
+        full.remove(job_of(full, "ingest pairs"), confirm=True)
+    )
     assert "mine" in full.models()["name"].to_pylist()
     assert full.check().num_rows == 0
 

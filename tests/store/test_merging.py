@@ -19,7 +19,8 @@ def copy_of(store, name):
 
 
 def test_a_store_moves_with_its_ids_and_provenance_and_a_second_merge_adds_nothing(store, original, cli):
-    cli("merge", original.location, "--db", store.location)
+    said = cli("merge", original.location, "--db", store.location).stdout
+    assert "1 evolution," in said and "training pairs" in said and "_" not in said
     assert contents(store) == contents(original)
     for view in ("structures", "adsorption_energies", "ranked_minima"):
         assert store.query(view) == original.query(view)
@@ -91,7 +92,7 @@ def test_methods_that_disagree_stop_the_merge_whole(full, original):
     other = copy_of(original, "other.db")
     other.ingest_structures(slab("N"), stage="initial")
     execute(other, "UPDATE method_details SET value = 'another'")
-    with pytest.raises(InputError, match=r"another in the other store.*Nothing was merged"):
+    with pytest.raises(InputError, match=r"another in the other store.*\nNothing was merged"):
         full.merge(other)
     assert contents(full) == contents(original)
 
@@ -125,7 +126,7 @@ def test_a_saved_search_names_its_founders_by_their_new_ids(new_store):
 
 def test_what_cannot_be_merged(new_store, original):
     store, broken = new_store(), copy_of(original, "broken.db")
-    with pytest.raises(StoreError, match="no store at"):
+    with pytest.raises(StoreError, match=r"no store at \S+ to merge"):
         store.merge("missing.db")
     assert not store.location.exists()
     with pytest.raises(InputError, match="this store itself"):
