@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from benchmarks.common import Result, mamun
 from storehouse import Store
@@ -33,7 +32,7 @@ def measured(probabilities: np.ndarray, samples: outliers.Samples, chosen: np.nd
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    store, cpu = Store(scratch / "pairs.db", progress=False), torch.device("cpu")
+    store, cpu = Store(scratch / "pairs.db", progress=False), "cpu"
     for part in ("adsorbates", "slabs"):
         store.ingest_pairs(*mamun(part), method="DFT")
     bridges, pairs = fold_bridges(store._database(), 4, None, 0, "cpu", False), load_pairs(store._database(), None)

@@ -18,7 +18,7 @@ from storehouse.cli.report import report
 from storehouse.cli.results import query, status, why
 from storehouse.cli.screening import enumerate_starts, score, screen
 from storehouse.cli.trust import classifier, classify, refine
-from storehouse.errors import StorehouseError, hide_passwords
+from storehouse.errors import StorehouseError, hide_passwords, is_out_of_memory
 from storehouse.version import VERSION
 
 _SECTIONS = {
@@ -37,7 +37,7 @@ class _Bug(click.ClickException):
 
 def _as_message(error: Exception) -> click.ClickException:
     text = printable(hide_passwords(str(error)), keep="\n")
-    if isinstance(error, MemoryError):
+    if is_out_of_memory(error):
         return click.ClickException(f"Out of memory. {text}")
     if isinstance(error, StorehouseError | OSError):
         return click.ClickException(text)

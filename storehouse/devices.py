@@ -1,13 +1,72 @@
-"""How much a device can hold."""
+"""Choose a device, and cut work into passes that fit it. PyTorch loads only when it is needed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from storehouse.errors import InputError, is_out_of_memory
+
+Result = TypeVar("Result")
+GPU = "cuda"
+_CPU_ROOM = 2**30
 
 
-def gpu_memory(device: str) -> int:
-    """In bytes. All of it and not what is free, so that a machine always forms the same batches."""
+def pick_device(name: str) -> str:
+    """`auto` is CUDA where there is a GPU."""
+    if name == "cpu":
+        return name
+    kind, _, number = name.partition(":")
+    if name != "auto" and not (kind == GPU and (name == kind or number.isdecimal())):
+        raise InputError(f"{name!r} is not a device. Use auto, cpu, cuda or cuda:N.")
     import torch
 
-    return int(torch.cuda.get_device_properties(torch.device(device)).total_memory)
+    count = torch.get_device_module(GPU).device_count()
+    if name == "auto":
+        return GPU if count and torch.get_device_module(GPU).is_available() else "cpu"
+    if int(number or 0) >= count:
+        raise InputError(f"There is no device {name}: PyTorch sees {count} GPUs. Use --device cpu.")
+    return f"{GPU}:{int(number)}" if number else GPU
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Lack of memory says nothing about the input. PyTorch reports it as a RuntimeError."""
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory"))
+def room(device: str) -> int:
+    """The bytes that one pass may take. Not a share of what is free, so that a GPU always forms the same passes."""
+    if device == "cpu":
+        return _CPU_ROOM
+    import torch
+
+    return int(torch.get_device_module(GPU).get_device_properties(device).total_memory) // 4
+
+
+@dataclass
+class Passes:
+    """Runs of items whose costs add up to at most `size`. A costlier item goes alone."""
+
+    size: int
+
+    def split(self, costs: np.ndarray) -> Iterator[np.ndarray]:
+        spent, first = np.concatenate([[0], np.cumsum(costs)]), 0
+        while first < len(costs):
+            end = max(int(np.searchsorted(spent, spent[first] + self.size, side="right")) - 1, first + 1)
+            yield np.arange(first, end)
+            first = end
+
+    def run(
+        self, work: Callable[[np.ndarray], Result], costs: np.ndarray, items: np.ndarray | None = None
+    ) -> list[Result]:
+        """`work` on each pass of `items`, which index `costs`. Running out of memory halves the passes for good."""
+        items = np.arange(len(costs)) if items is None else items
+        results = []
+        for places in self.split(costs[items]):
+            part = items[places]
+            try:
+                results.append(work(part))
+                continue
+            except Exception as error:
+                if len(part) == 1 or not is_out_of_memory(error):
+                    raise
+            # Only here, past the handler, has the error let go of the pass's memory.
+            self.size = min(self.size, max(int(costs[part].sum()) // 2, 1))
+            results += self.run(work, costs, part)
+        return results

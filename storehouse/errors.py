@@ -30,4 +30,16 @@ class QueryError(StorehouseError):
 
 
 class WorkerError(StorehouseError):
-    """A Dask scheduler or worker that is lost or cannot do the work. The work stays pending."""
+    """A GPU, Dask scheduler or worker that is lost or cannot do the work. The work stays pending."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Lack of memory says nothing about the input. PyTorch and CUDA's libraries report it as a RuntimeError."""
+    signs = ("out of memory", "allocate memory", "_ALLOC_FAILED")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
+def is_device_fault(error: BaseException) -> bool:
+    """After one of these, every later call to the GPU may fail too, whatever its input."""
+    signs = ("CUDA error", "CUDA driver error", "CUBLAS_STATUS", "CUSOLVER_STATUS")
+    return any(sign in str(error) for sign in signs) and not is_out_of_memory(error)

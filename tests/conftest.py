@@ -52,3 +52,22 @@ def reference():
     if _REFERENCE_PATH is None:
         pytest.skip("needs the real DFT data: set STOREHOUSE_REFERENCE_DATA")
     return _REFERENCE_PATH
+
+
+@pytest.fixture(params=["simulated", "cuda"])
+def both(request):
+    """Run `function(device, ...)` on the CPU and on a GPU."""
+    import torch
+
+    from tests.simulated_gpu import on_simulated_gpu
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+    def run(function, *arguments):
+        on_cpu = function("cpu", *arguments)
+        if request.param == "cuda":
+            return on_cpu, function("cuda", *arguments)
+        return on_cpu, on_simulated_gpu(function, request.param, *arguments)
+
+    return run

@@ -31,7 +31,7 @@ def slab(adsorbate=None, site="fcc", metal="Pt", height=1.5, size=(2, 2, 3), bui
     atoms.set_constraint(FixAtoms(mask=atoms.get_tags() > 1))
     atoms.center(vacuum=vacuum, axis=2)
     if adsorbate:
-        add_adsorbate(atoms, MOLECULES.get(adsorbate, adsorbate), height, site)
+        add_adsorbate(atoms, MOLECULES[adsorbate].copy() if adsorbate in MOLECULES else adsorbate, height, site)
     atoms.pbc, atoms.info = True, {}
     del atoms.arrays["tags"]
     return atoms

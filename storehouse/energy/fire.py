@@ -7,6 +7,7 @@ from storehouse.threads import compiled
 
 FIRST_TIME_STEP, LONGEST_TIME_STEP = 0.1, 1.0
 FIRST_MIXING = 0.1
+SPEED_UP, UNMIXING = 1.1, 0.99
 PATIENCE = 5  # steps downhill before it speeds up
 
 
@@ -31,8 +32,8 @@ def propose(state: Descent, rule: Rule) -> None:
         assign(velocity, 1 - progress.mixing, velocity)
         add_scaled(velocity, towards, forces)
         if progress.remembered > PATIENCE:
-            progress.time_step = min(1.1 * progress.time_step, LONGEST_TIME_STEP)
-            progress.mixing *= 0.99
+            progress.time_step = min(SPEED_UP * progress.time_step, LONGEST_TIME_STEP)
+            progress.mixing *= UNMIXING
         progress.remembered += 1
     else:
         velocity[:] = 0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from storehouse.devices import Passes
 from storehouse.energy.interface import EnergyModel, Prediction
 from storehouse.energy.relax import DistantModel
 from storehouse.errors import InputError
@@ -10,7 +11,7 @@ from storehouse.geometry.structures import Batch
 
 class _Forgiving(EnergyModel):
     def __init__(self, model: EnergyModel) -> None:
-        vars(self).update(vars(model), atoms_per_pass=1)
+        vars(self).update(vars(model), passes=Passes(1))
         self._model = model
 
     def _predict(self, batch: Batch) -> Prediction:

@@ -1,19 +1,19 @@
 """What every energy model offers. Energies are in eV and forces in eV/Å."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from ase.data import chemical_symbols
 
-from storehouse.devices import gpu_memory, is_out_of_memory
+from storehouse.devices import Passes, room
 from storehouse.errors import InputError
 from storehouse.geometry.structures import Batch
 from storehouse.records import Model
 
 KINDS = ("total", "adsorption")
-_GPU_BYTES = 32 * 2**20  # allowed per atom at first; a model that needs more has its passes halved
+_GPU_BYTES = 8 * 2**20  # allowed per atom at first; a model that needs more has its passes halved
 
 
 class Prediction(NamedTuple):
@@ -32,24 +32,18 @@ class EnergyModel(ABC):
         self.kind = kind
         self.elements = None if elements is None else frozenset(elements)
         self.device = device
-        # Bounds the memory of one `_predict`; a larger structure goes alone. A GPU needs more to be busy.
-        self.atoms_per_pass = 32 if device == "cpu" else gpu_memory(device) // _GPU_BYTES
+        # In atoms. Small passes stay in a CPU's cache, and a GPU needs large ones to be busy.
+        self.passes = Passes(32 if device == "cpu" else room(device) // _GPU_BYTES)
 
     def evaluate(self, batch: Batch) -> Prediction:
         self.refuse_unsuitable(batch)
         energies, forces = np.empty(len(batch)), np.empty((len(batch.numbers), 3))
-        for structures in passes_of(batch, self.atoms_per_pass):
-            energies[structures], forces[batch.atoms_of(structures)] = self._within_memory(batch.take(structures))
-        return Prediction(energies, forces)
 
-    def _within_memory(self, batch: Batch) -> Prediction:
-        try:
-            return self._predict(batch)
-        except Exception as error:
-            if len(batch) == 1 or not is_out_of_memory(error):
-                raise
-        self.atoms_per_pass = min(self.atoms_per_pass, len(batch.numbers) // 2)
-        return self.evaluate(batch)
+        def predict(structures: np.ndarray) -> None:
+            energies[structures], forces[batch.atoms_of(structures)] = self._predict(batch.take(structures))
+
+        self.passes.run(predict, batch.sizes)
+        return Prediction(energies, forces)
 
     @abstractmethod
     def _predict(self, batch: Batch) -> Prediction: ...
@@ -61,12 +55,3 @@ class EnergyModel(ABC):
             raise InputError(
                 f"the {self.identity.settings['backend']} model does not know {', '.join(sorted(unknown))}"
             )
-
-
-def passes_of(batch: Batch, most_atoms: int) -> Iterator[np.ndarray]:
-    first = 0
-    while first < len(batch):
-        fitting = int(np.searchsorted(batch.offsets, batch.offsets[first] + most_atoms, side="right")) - 1
-        end = max(fitting, first + 1)
-        yield np.arange(first, end)
-        first = end

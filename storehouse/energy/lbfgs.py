@@ -9,6 +9,7 @@ from storehouse.threads import compiled
 # eV. Single precision, and forces that are not the energy's gradient, give small rises on the way down.
 TOLERATED_RISE = 0.01
 LEAST_CURVATURE = 0.2  # as a share of the curvature that the step assumed
+FLAT = 1e-100  # eV: a curvature that says nothing
 STALE = 0.6  # longest moves that an atom may go before the preconditioner is built anew
 
 
@@ -42,9 +43,9 @@ def _remember(state: Descent) -> None:
         for i in range(len(drop)):
             drop[i] += blend * (progress.share * state.forces[i] * state.free[i] - drop[i])
     curvature = dot(move, drop)
-    state.weights[0, slot] = 1 / curvature if curvature > 1e-100 else 0.0
+    state.weights[0, slot] = 1 / curvature if curvature > FLAT else 0.0
     progress.remembered += 1
-    if curvature > 1e-100:
+    if curvature > FLAT:
         assign(state.scratch, 1.0, drop)
         solve(state.factor, state.scratch)
         progress.compliance = curvature / dot(drop, state.scratch)

@@ -3,19 +3,26 @@
 from pathlib import Path
 
 import torch
+from ase import Atoms
 from ase.data import chemical_symbols
 from mace.calculators.foundations_models import download_mace_mp_checkpoint, mace_mp_urls
 from mace.data import AtomicData, config_from_atoms
-from mace.tools import AtomicNumberTable, torch_geometric
+from mace.tools import AtomicNumberTable
 from mace.tools.torch_tools import default_dtype
+from torch import Tensor
 
-from storehouse.energy.interface import EnergyModel, Prediction
+from storehouse.energy.interface import EnergyModel
+from storehouse.energy.network import NetworkModel, Potential
 from storehouse.energy.outside import bare_atoms, cause, file_hash, split_option
 from storehouse.errors import InputError
-from storehouse.geometry.structures import Batch, Structure
+from storehouse.geometry.edges import edges_within
+from storehouse.geometry.resident import Resident
+from storehouse.geometry.structures import Batch
+
+_MOVING = ("positions", "edge_index", "shifts", "unit_shifts")
 
 
-class MaceModel(EnergyModel):
+class MaceModel(NetworkModel):
     def __init__(self, path: Path, head: str, device: str, kind: str) -> None:
         try:
             network = torch.load(path, map_location="cpu", weights_only=False)
@@ -28,16 +35,42 @@ class MaceModel(EnergyModel):
         settings = {"backend": "mace", "checkpoint": file_hash(path), "head": self._head}
         super().__init__(settings, kind, (chemical_symbols[number] for number in self._numbers.zs), device)
         self._network = network.double().to(device).eval().requires_grad_(False)
+        # Its kinds of model read different inputs. Seven atoms show which have a row per atom.
+        probe = self._inputs(Atoms([self._numbers.zs[0]] * 7, [(0, 0, 2 * step * self._cutoff) for step in range(7)]))
+        self._per_atom = {name for name, values in probe.items() if len(values) == 7}
 
-    def _predict(self, batch: Batch) -> Prediction:
-        with default_dtype("float64"), torch.enable_grad():
-            graphs = torch_geometric.Batch.from_data_list([self._graph(structure) for structure in batch])
-            output = self._network(graphs.to(self.device).to_dict())
-        return Prediction(output["energy"].detach().cpu().numpy(), output["forces"].detach().cpu().numpy())
+    def prepare(self, batch: Batch) -> Potential:
+        inputs = [self._inputs(bare_atoms(structure)) for structure in batch]
+        sent = {
+            name: (torch.cat if name in self._per_atom else torch.stack)([each[name] for each in inputs]).to(
+                self.device
+            )
+            for name in inputs[0]
+        }
+        to_steps = torch.linalg.pinv(torch.tensor(batch.cells * batch.pbc[:, :, None])).to(self.device)
 
-    def _graph(self, structure: Structure) -> AtomicData:
-        config = config_from_atoms(bare_atoms(structure), head_name=self._head)
-        return AtomicData.from_config(config, z_table=self._numbers, cutoff=self._cutoff, heads=self._heads)
+        def answer(part: Resident) -> tuple[Tensor, Tensor]:
+            edges = edges_within(part, self._cutoff)
+            data = {
+                name: values[part.atoms] if name in self._per_atom else values[part.rows].flatten(0, 1)
+                for name, values in sent.items()
+            }
+            steps = (edges.shifts[:, :, None] * to_steps[part.rows[part.owners[edges.centres]]]).sum(1).round()
+            moving = part.positions.clone(), torch.stack([edges.centres, edges.others]), edges.shifts, steps
+            data |= dict(zip(_MOVING, moving, strict=True))
+            data |= {"batch": part.owners, "ptr": torch.nn.functional.pad(part.counts.cumsum(0), (1, 0))}
+            with default_dtype("float64"):
+                output = self._network(data)
+            return output["energy"], output["forces"]
+
+        return answer
+
+    def _inputs(self, atoms: Atoms) -> dict[str, Tensor]:
+        """Those that do not change as the atoms move."""
+        with default_dtype("float64"):
+            config = config_from_atoms(atoms, head_name=self._head)
+            graph = AtomicData.from_config(config, z_table=self._numbers, cutoff=self._cutoff, heads=self._heads)
+        return {name: torch.atleast_1d(values) for name, values in graph if name not in _MOVING}
 
 
 def load_mace(argument: str, device: str, kind: str) -> EnergyModel:

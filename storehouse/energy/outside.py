@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
-import numpy as np
 from ase import Atoms
 
 from storehouse.geometry.structures import Structure
@@ -47,17 +46,3 @@ def file_hash(path: Path) -> str:
 
 def bare_atoms(structure: Structure) -> Atoms:
     return Atoms(numbers=structure.numbers, positions=structure.positions, cell=structure.cell, pbc=structure.pbc)
-
-
-def boxed_atoms(structure: Structure, cutoff: float) -> Atoms:
-    """The same structure, periodic along all axes, with its new images beyond `cutoff`."""
-    atoms = bare_atoms(structure)
-    periodic = structure.cell[structure.pbc]
-    across = np.linalg.svd(structure.cell * structure.pbc[:, None])[2][len(periodic) :]
-    for axis, direction in zip(np.flatnonzero(~structure.pbc), across, strict=True):
-        heights = atoms.positions @ direction
-        atoms.cell[axis] = direction * (np.ptp(heights) + cutoff + 2)
-        atoms.positions += direction * (1 - heights.min())
-    atoms.pbc = True
-    atoms.wrap()
-    return atoms

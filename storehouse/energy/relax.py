@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class Relaxation(NamedTuple):
         return Course(bool(self.converged[index]), calls, str(rule), int(self.steps[index]), drop)
 
 
+Arrays = TypeVar("Arrays", Prediction, Relaxation)
+
+
+def joined(parts: Sequence[Arrays]) -> Arrays:
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 class KernelModel(EnergyModel):
     """A compiled model of structures without a cell. A whole relaxation runs without returning to Python."""
 
@@ -50,11 +57,15 @@ class KernelModel(EnergyModel):
         """Answer each trial until `advance` says stop."""
 
 
-class DistantModel(EnergyModel):
-    """A model on other machines. A whole relaxation runs there."""
+class RelaxingModel(EnergyModel):
+    """A model that is costly to reach, so a whole relaxation runs where it is."""
 
     @abstractmethod
     def relax(self, batch: Batch, rule: Rule) -> Relaxation: ...
+
+
+class DistantModel(RelaxingModel):
+    """A model on other machines."""
 
     @abstractmethod
     def forgiving(self) -> EnergyModel: ...
@@ -63,7 +74,7 @@ class DistantModel(EnergyModel):
 def relax(model: EnergyModel, batch: Batch, rule: Rule = Rule()) -> Relaxation:  # noqa: B008
     if not rule.fmax > 0 or rule.max_steps < 0:
         raise InputError(f"fmax must be positive and max_steps at least 0, not {rule.fmax} and {rule.max_steps}.")
-    if isinstance(model, DistantModel):
+    if isinstance(model, RelaxingModel):
         return model.relax(batch, rule)
     if isinstance(model, KernelModel):
         model.refuse_unsuitable(batch)

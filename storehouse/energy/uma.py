@@ -7,20 +7,23 @@ import numpy as np
 import torch
 from ase.data import chemical_symbols
 from fairchem.core.calculate import pretrained_mlip
-from fairchem.core.datasets.atomic_data import AtomicData, atomicdata_list_to_batch
+from fairchem.core.datasets.atomic_data import AtomicData
 from fairchem.core.units.mlip_unit import load_predict_unit
 from huggingface_hub.errors import HfHubHTTPError
+from torch import Tensor
 
-from storehouse.energy.interface import EnergyModel, Prediction
-from storehouse.energy.outside import boxed_atoms, cause, file_hash, split_option
+from storehouse.energy.interface import EnergyModel
+from storehouse.energy.network import NetworkModel, Potential
+from storehouse.energy.outside import cause, file_hash, split_option
 from storehouse.errors import InputError
+from storehouse.geometry.resident import Resident
 from storehouse.geometry.structures import Batch, Structure
 
 DEFAULT_TASK = "oc20"
-_VACUUM = 12.0  # Å, twice UMA's cutoff
+_VACUUM = 14.0  # Å, over twice UMA's cutoff
 
 
-class UmaModel(EnergyModel):
+class UmaModel(NetworkModel):
     def __init__(self, checkpoint: pretrained_mlip.ResolvedCheckpoint, task: str, device: str, kind: str) -> None:
         try:
             with _on(device):
@@ -40,27 +43,65 @@ class UmaModel(EnergyModel):
         settings = {"backend": "uma", "checkpoint": file_hash(Path(checkpoint.path)), "task": task}
         super().__init__(settings, kind, chemical_symbols[1:embedded] if embedded else None, device)
 
-    def _predict(self, batch: Batch) -> Prediction:
-        if not ((batch.sizes == 1) & ~batch.pbc.any(axis=1)).any():
-            return self._run(list(batch))
-        # fairchem looks a lone atom up in a table, and only when it comes alone.
-        try:
-            energies, forces = zip(*(self._run([structure]) for structure in batch), strict=True)
-        except ValueError as error:
-            raise InputError(f"the uma model has no energy for a lone atom ({cause(error)})") from error
-        return Prediction(np.concatenate(energies), np.concatenate(forces))
+    def prepare(self, batch: Batch) -> Potential:
+        axes = np.array([_axes(structure) for structure in batch])
+        frames, inverses = (torch.tensor(each, device=self.device) for each in (axes, np.linalg.inv(axes)))
 
-    def _run(self, structures: list[Structure]) -> Prediction:
-        with _on(self.device), torch.enable_grad():
-            output = self._unit.predict(atomicdata_list_to_batch(list(map(self._graph, structures))))
-        return Prediction(output["energy"].detach().cpu().numpy(), output["forces"].detach().cpu().numpy())
+        def run(part: Resident) -> tuple[Tensor, Tensor]:
+            with _on(self.device):
+                output = self._unit.predict(self._graph(part, *_boxed(part, frames[part.rows], inverses[part.rows])))
+            return output["energy"].detach(), output["forces"].detach()
 
-    def _graph(self, structure: Structure) -> AtomicData:
-        # fairchem needs three cell vectors, and some checkpoints take every axis as periodic.
-        atoms = boxed_atoms(structure, _VACUUM)
-        atoms.pbc = structure.pbc
-        atoms.info = {"charge": 0, "spin": int(self._task == "omol")}  # its defaults, without its warnings
-        return AtomicData.from_ase(atoms, task_name=self._task, r_data_keys=["charge", "spin"])
+        def answer(part: Resident) -> tuple[Tensor, Tensor]:
+            if not ((part.counts == 1) & ~part.pbc.any(1)).any():
+                return run(part)
+            # fairchem looks a lone atom up in a table, and only when it comes alone.
+            try:
+                energies, forces = zip(*(run(part.take(row)) for row in np.arange(len(part))[:, None]), strict=True)
+            except ValueError as error:
+                raise InputError(f"the uma model has no energy for a lone atom ({cause(error)})") from error
+            return torch.cat(energies), torch.cat(forces)
+
+        return answer
+
+    def _graph(self, part: Resident, positions: Tensor, cells: Tensor) -> AtomicData:
+        """Without edges: the network finds them on the device."""
+        return AtomicData(
+            pos=positions.float(),
+            atomic_numbers=part.numbers,
+            cell=cells,
+            pbc=part.pbc,
+            natoms=part.counts,
+            edge_index=part.numbers.new_empty(2, 0),
+            cell_offsets=positions.new_empty(0, 3).float(),
+            nedges=torch.zeros_like(part.counts),
+            charge=torch.zeros_like(part.counts),
+            spin=torch.full_like(part.counts, int(self._task == "omol")),  # fairchem's default
+            fixed=torch.zeros_like(part.numbers),
+            tags=torch.zeros_like(part.numbers),
+            batch=part.owners,
+            sid=[""] * len(part),
+            dataset=[self._task] * len(part),
+        )
+
+
+def _axes(structure: Structure) -> np.ndarray:
+    """The periodic cell vectors, and unit vectors across them in place of the others."""
+    axes = structure.cell * structure.pbc[:, None]
+    axes[~structure.pbc] = np.linalg.svd(axes)[2][structure.pbc.sum() :]
+    return axes
+
+
+def _boxed(part: Resident, axes: Tensor, inverses: Tensor) -> tuple[Tensor, Tensor]:
+    """Wrapped positions and whole cells, with vacuum along open axes: some checkpoints take every axis as periodic."""
+    along, owners = (part.positions[:, :, None] * inverses[part.owners]).sum(1), part.owners[:, None].expand(-1, 3)
+    lowest, highest = (
+        along.new_zeros(len(part), 3).scatter_reduce(0, owners, along, end, include_self=False)
+        for end in ("amin", "amax")
+    )
+    along = torch.where(part.pbc[part.owners], along % 1, along - lowest[part.owners] + 1)
+    cells = axes * torch.where(part.pbc, 1, highest - lowest + _VACUUM)[:, :, None]
+    return (along[:, :, None] * axes[part.owners]).sum(1), cells
 
 
 def load_uma(argument: str, device: str, kind: str) -> EnergyModel:

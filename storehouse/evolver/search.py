@@ -97,7 +97,7 @@ class Search(ABC):
             self.queue = self._propose()
         rule, left = self._rule(), budget - self.force_calls
         is_parallel = isinstance(self.model, KernelModel | DistantModel)
-        together = len(self.queue) if is_parallel else self.model.atoms_per_pass // len(self.system)
+        together = len(self.queue) if is_parallel else self.model.passes.size // len(self.system)
         proposals = self.queue[: max(1, min(together, left // (rule.max_steps + 1)))]
         starts = Batch.of([self.system.at(proposal.positions) for proposal in proposals])
         result = relax(self.model, starts, rule._replace(max_steps=min(rule.max_steps, left - 1)))

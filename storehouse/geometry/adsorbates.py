@@ -21,7 +21,7 @@ def arms(batch: Batch, layout: Layout) -> np.ndarray:
     return -displacements(batch, anchors[batch.owners]) * layout.adsorbate[:, None]
 
 
-def turn(vectors: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+def _turn(vectors: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     """Rotate each vector about its rotation vector, whose length is the angle in radians."""
     angle = np.linalg.norm(rotation, axis=-1, keepdims=True)
     axis = rotation / np.maximum(angle, 1e-30)
@@ -35,27 +35,20 @@ def upright(vectors: np.ndarray, axis: np.ndarray, normal: np.ndarray) -> np.nda
     sine = np.linalg.norm(pivot, axis=-1, keepdims=True)
     angle = np.arctan2(sine, (axis * normal).sum(axis=-1, keepdims=True))
     pivot = np.where(sine < 1e-9, np.cross(normal, np.eye(3)[np.abs(normal).argmin(axis=-1)]), pivot)
-    return turn(vectors, _unit(pivot) * angle)
+    return _turn(vectors, _unit(pivot) * angle)
 
 
-def in_plane(batch: Batch, layout: Layout, azimuth: np.ndarray | float) -> np.ndarray:
-    """Unit vectors (structures, 3) in the surface, `azimuth` radians from its first cell vector."""
+def surface_axes(batch: Batch, layout: Layout) -> np.ndarray:
+    """Unit vectors (structures, 3, 3): along the surface's first cell vector, across it, and the normal."""
     first = batch.cells[np.arange(len(batch)), (layout.axis + 1) % 3]
     second = batch.cells[np.arange(len(batch)), (layout.axis + 2) % 3]
     # Turning towards the second vector, not about the normal, also follows a mirrored cell.
-    pole = _unit(np.cross(first, second))
-    return turn(_unit(first), pole * np.reshape(azimuth, (-1, 1)))
+    across = np.cross(np.cross(first, second), first)
+    return np.stack([_unit(first), _unit(across), layout.normal], axis=1)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
-
-
-def lean(batch: Batch, layout: Layout, towards: np.ndarray, angle: np.ndarray) -> np.ndarray:
-    """The moves (atoms, 3) that lean each adsorbate about its binding atom by `angle` radians."""
-    reach = arms(batch, layout)
-    rotation = np.cross(layout.normal, towards) * angle[:, None]
-    return (turn(reach, rotation[batch.owners]) - reach) * ~batch.fixed[:, None]
 
 
 def tilt(batch: Batch, layout: Layout) -> np.ndarray:

@@ -41,6 +41,17 @@ def reduce_lattice(cell: np.ndarray, pbc: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 @njit(cache=True)
+def reduce_lattices(cells: np.ndarray, pbc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    bases, duals = np.empty(cells.shape), np.empty(cells.shape)
+    for s in range(len(cells)):
+        basis, dual = reduce_lattice(cells[s], pbc[s])
+        for i in range(3):
+            for c in range(3):
+                bases[s, i, c], duals[s, i, c] = basis[i, c], dual[i, c]
+    return bases, duals
+
+
+@njit(cache=True)
 def dual_basis(basis: np.ndarray, pbc: np.ndarray) -> np.ndarray:
     # Ones on the Gram matrix's empty diagonal keep it invertible and leave those dual rows zero.
     gram = np.empty((3, 3))

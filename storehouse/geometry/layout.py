@@ -1,7 +1,6 @@
 """Which way is up and which atoms are the adsorbate, worked out from the atoms alone."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from ase.data import atomic_numbers
@@ -36,11 +35,6 @@ class Layout:
     @property
     def is_slab(self) -> np.ndarray:
         return self.dimensions == 2
-
-    def take(self, batch: Batch, structures: np.ndarray) -> Self:
-        atoms = batch.atoms_of(structures)
-        per_structure = (values[structures] for values in (self.dimensions, self.axis, self.normal, self.anchor))
-        return type(self)(*per_structure, self.height[atoms], self.adsorbate[atoms])  # type: ignore[call-arg]
 
 
 def find_layout(batch: Batch, adsorbate: np.ndarray | None = None) -> Layout:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from storehouse.devices import pick_device
 from storehouse.energy.interface import EnergyModel
 from storehouse.energy.loading import load_energy_model
 from storehouse.errors import InputError
@@ -19,11 +20,9 @@ from storehouse.store.models import find_model
 def load_potential(name: str, device: str, workers: Workers | None, kind: str = "total") -> EnergyModel:
     if workers:
         return RemotePotential(workers, partial(load_potential, name, device, None, kind))
-    if name in ("lj", "gupta", "emt") and device in ("auto", "cpu"):
-        return load_energy_model(name, "cpu", kind)  # without the seconds that PyTorch takes to load
-    from storehouse.models.loading import pick_device
-
-    return load_energy_model(name, str(pick_device(device)), kind)
+    if name in ("lj", "gupta", "emt") and device == "auto":
+        device = "cpu"  # without the seconds that PyTorch takes to load
+    return load_energy_model(name, pick_device(device), kind)
 
 
 def named(database: Database, name: str, potential: EnergyModel) -> NamedModel:

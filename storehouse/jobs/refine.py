@@ -18,10 +18,10 @@ from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import NamedModel
 from storehouse.jobs.choosing import Choice, choose
 from storehouse.jobs.intake import lay_out
+from storehouse.jobs.reference_energies import unconverged
 from storehouse.jobs.references import adsorbed_atoms
 from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
 from storehouse.jobs.score import choose_energy_model, score_pending
-from storehouse.jobs.total_scoring import unconverged
 from storehouse.jobs.workers import Workers
 from storehouse.records import Course, Frame, Report, Site
 from storehouse.store import trust
@@ -66,7 +66,7 @@ def refine(
         stored, task = begin_task(job, "refine", model, name, settings, retry_failed)
         job.report.known[f"structures relaxed by {name}"] = done
         refiner = _Refiner(job, task, stored, name, potential, rule)
-        run_pending(job, task, trust.unrefined(ids, task), refiner.compute, refiner.append, "Refining")
+        run_pending(job, task, trust.unrefined(ids, task), refiner.compute, refiner.append, "Refining", potential)
         if not ids and not done:
             job.report.notes["structures with a slab fit the choice"] = 0
         elif ids and not job.report.added.total() and not job.report.failed:

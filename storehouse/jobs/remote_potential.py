@@ -2,20 +2,17 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any
 
 from storehouse.energy.descent import Rule
 from storehouse.energy.forgiving import forgiving
-from storehouse.energy.interface import EnergyModel, Prediction, passes_of
-from storehouse.energy.relax import DistantModel, Relaxation, relax
+from storehouse.energy.interface import EnergyModel, Prediction
+from storehouse.energy.relax import Arrays, DistantModel, Relaxation, joined, relax
 from storehouse.errors import WorkerError
 from storehouse.geometry.structures import Batch
 from storehouse.jobs.workers import Remote, Workers
 
-Arrays = TypeVar("Arrays", Prediction, Relaxation)
-_FACTS = ("identity", "kind", "elements", "device", "atoms_per_pass", "force_tolerance")
+_FACTS = ("identity", "kind", "elements", "device", "passes", "force_tolerance")
 
 
 class RemotePotential(DistantModel):
@@ -40,11 +37,11 @@ class RemotePotential(DistantModel):
     def _spread(self, function: Callable[..., Arrays], batch: Batch, *rest: Any) -> Arrays:
         """A task per pass, so that rounding does not depend on the number of workers."""
         self.refuse_unsuitable(batch)
-        parts = [batch.take(part) for part in passes_of(batch, self.atoms_per_pass)]
+        parts = [batch.take(part) for part in self.passes.split(batch.sizes)]
         calls = [(self.identity.key, self._forgives, function, part, *rest) for part in parts]
         results, errors = zip(*self._remote.map(_run, calls), strict=True)
         self.error = next(filter(None, errors), self.error)
-        return results[0]._make(map(np.concatenate, zip(*results, strict=True)))
+        return joined(results)
 
 
 def _facts(model: EnergyModel) -> dict[str, Any]:

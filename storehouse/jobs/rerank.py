@@ -122,9 +122,9 @@ def rerank(
         pending = minima.not_yet_relaxed(ids, stored, task) if relaxed else minima.not_yet_scored(ids, stored, task)
         work = _Reranker(job, system, forgiving(potential), stored, task, MinimumFinder(system, job), floor)
         if relaxed:
-            run_pending(job, task, pending, work.relax, work.append_relaxed, "Relaxing")
+            run_pending(job, task, pending, work.relax, work.append_relaxed, "Relaxing", potential)
         else:
-            run_pending(job, task, pending, work.evaluate, work.append_energies, "Scoring")
+            run_pending(job, task, pending, work.evaluate, work.append_energies, "Scoring", potential)
 
     if relaxed:
         results = run_query(database, _RELAXED, values)

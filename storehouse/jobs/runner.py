@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, Select
 
-from storehouse.devices import is_out_of_memory
-from storehouse.errors import InputError, StoreError, WorkerError
+from storehouse.energy.interface import EnergyModel
+from storehouse.errors import InputError, StoreError, WorkerError, is_device_fault, is_out_of_memory
 from storehouse.jobs.workers import Workers
 from storehouse.progress import progress_bar
 from storehouse.records import Model, Report, Skip
@@ -22,6 +22,7 @@ from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, add_model
 from storehouse.store.structures import load_rows
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Rows = Sequence[Row[Any]]
 FIRST_BATCH, LARGEST_BATCH = 16, 1024
@@ -119,15 +120,22 @@ def run_pending(
     compute: Callable[[Rows], Sequence[Result | Failure]],
     append: Callable[[Connection, Sequence[Result]], None],
     description: str,
+    potential: EnergyModel | None = None,
 ) -> None:
-    """`compute` gives one outcome per row and runs outside any transaction; `append` stores the results."""
-    queue, size = Queue(job, task, inputs), FIRST_BATCH
+    """`compute` gives one outcome per row and runs outside any transaction; `append` stores the results.
+
+    A `potential` may take hours for a structure, so its first batch is one.
+    """
+    queue, size = Queue(job, task, inputs), 1 if potential else FIRST_BATCH
 
     def work_on(rows: Rows) -> tuple[Rows, list[Result | Failure]]:
         nonlocal size
         began = time.monotonic()
-        outcomes = _isolating_failures(compute, rows)
-        size = max(1, min(LARGEST_BATCH, int(len(rows) * BATCH_SECONDS / (time.monotonic() - began + 1e-3))))
+        outcomes = isolating_failures(compute, rows)
+        growth = BATCH_SECONDS / (time.monotonic() - began + 1e-3)
+        if potential and potential.device != "cpu":  # a GPU takes as long for one structure as for a full pass
+            growth = max(growth, potential.passes.size / sum(len(row.numbers) for row in rows))
+        size = max(1, min(LARGEST_BATCH, int(len(rows) * growth)))
         return rows, outcomes
 
     batches = iter(lambda: queue.claim(size), [])
@@ -216,16 +224,22 @@ class Queue:
             self.job.report.notes[note] += left
 
 
-def _isolating_failures(compute: Callable[[Rows], Sequence[Result | Failure]], rows: Rows) -> list[Result | Failure]:
-    """Halve a batch that raises until the culprit stands alone."""
+def isolating_failures(
+    compute: Callable[[Sequence[Item]], Sequence[Result | Failure]], items: Sequence[Item]
+) -> list[Result | Failure]:
+    """Halve a batch that raises until the culprit stands alone. Trouble with the machine is no input's failure."""
     try:
-        return list(compute(rows))
+        return list(compute(items))
     except (StoreError, WorkerError):
         raise
     except Exception as error:
-        if len(rows) > 1:
-            half = len(rows) // 2
-            return _isolating_failures(compute, rows[:half]) + _isolating_failures(compute, rows[half:])
-        if is_out_of_memory(error):
-            raise MemoryError(f"structure {rows[0].id} is still pending: {error}") from error
-        return [Failure(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")]
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        if is_device_fault(error):
+            raise WorkerError(f"The GPU failed, and the work stays pending. {cause}") from error
+        if len(items) == 1:
+            if is_out_of_memory(error):
+                raise MemoryError(f"One structure alone needs more, and stays pending: {error}") from error
+            return [Failure(cause)]
+    # Only here, past the handler, has the error let go of the batch's memory.
+    half = len(items) // 2
+    return isolating_failures(compute, items[:half]) + isolating_failures(compute, items[half:])

@@ -87,4 +87,4 @@ def score_pending(
         if count := sum(result.extrapolated for result in results):
             job.report.notes["are extrapolated: the model never saw that adsorbate with one of the elements"] += count
 
-    run_pending(job, task, inputs, compute, append, "Scoring")
+    run_pending(job, task, inputs, compute, append, "Scoring", potential)

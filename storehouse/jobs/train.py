@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from storehouse.devices import pick_device
 from storehouse.errors import InputError
 from storehouse.geometry.lattice import dmae
 from storehouse.geometry.structures import Batch
@@ -20,7 +21,7 @@ from storehouse.jobs.runner import Job, running
 from storehouse.jobs.trained import TrainingReport, add_trained
 from storehouse.models.bridge import Bridge
 from storehouse.models.coverage import FEWEST_EXAMPLES, traits
-from storehouse.models.loading import bridge_as_model, load_bridge, new_bridge, pick_device, seen_starts
+from storehouse.models.loading import bridge_as_model, load_bridge, new_bridge, seen_starts
 from storehouse.models.pairs import Pairs
 from storehouse.models.settings import PRESETS, Architecture, Recipe
 from storehouse.models.training import Trainer, epoch_size
@@ -86,7 +87,7 @@ def train_bridge(database: Database, options: TrainingOptions, device: str, prog
             return TrainingReport(name, earlier, is_new=False)
 
     bridge = (load_bridge(parent.model) if parent else new_bridge(architecture, options.seed)).to(target)
-    with running(database, "train bridge", asdict(options), progress, options.seed, str(target)) as job:
+    with running(database, "train bridge", asdict(options), progress, options.seed, target) as job:
         inherited = _score(_errors(bridge, validation), validation) if parent else None
         starts, ends = zip(*((pair.start, pair.end) for pair in training), *rehearsed, strict=True)
         is_dft = [pair.is_dft for pair in training] + [False] * len(rehearsed)

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import torch
 
+from storehouse.devices import pick_device
 from storehouse.errors import InputError
 from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import NamedModel, choose_model
@@ -15,7 +16,7 @@ from storehouse.jobs.train import TrainingOptions, train_bridge
 from storehouse.jobs.trained import ClassifierReport, add_trained
 from storehouse.models import outliers
 from storehouse.models.coverage import traits
-from storehouse.models.loading import load_bridge, pick_device, seen_starts
+from storehouse.models.loading import load_bridge, seen_starts
 from storehouse.models.pairs import Pairs
 from storehouse.models.settings import ClassifierRecipe
 from storehouse.progress import progress_bar
@@ -59,7 +60,7 @@ def train_classifier(
             return ClassifierReport(name, earlier, is_new=False)
 
     parameters = {"name": name, "bridges": [bridge.name for bridge in chosen], "epochs": recipe.epochs, "where": where}
-    with running(database, "train classifier", parameters, progress, seed, str(target)) as job:
+    with running(database, "train classifier", parameters, progress, seed, target) as job:
         samples = label(chosen, unseen, seed, target)
         rarer = min(len(set(samples.pairs[samples.is_outlier == side])) for side in (True, False))
         if rarer < FEWEST_PER_CLASS:
@@ -116,9 +117,7 @@ def unseen_pairs(bridge: NamedModel, pairs: Sequence[Pair]) -> list[Pair]:
     return [pair for pair, own in zip(new, needed, strict=True) if own <= coverage]
 
 
-def label(
-    bridges: Sequence[NamedModel], unseen: Sequence[Sequence[Pair]], seed: int, device: torch.device
-) -> outliers.Samples:
+def label(bridges: Sequence[NamedModel], unseen: Sequence[Sequence[Pair]], seed: int, device: str) -> outliers.Samples:
     parts = [
         outliers.labelled_samples(
             load_bridge(bridge.model).to(device),

@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from storehouse.geometry.adsorbates import with_whole_hydrogen_bonds
 from storehouse.geometry.layout import Layout, find_layout
 from storehouse.geometry.structures import Batch
-from storehouse.models.graph import Graph, passes
+from storehouse.models.graph import Graph, count_nodes, node_passes
 from storehouse.models.painn import PaiNN
 from storehouse.models.settings import Architecture
-from storehouse.models.starts import break_ties
+from storehouse.models.starts import Starts
 
-Weight = TypeVar("Weight", float, np.ndarray)
+Weight = TypeVar("Weight", float, Tensor)
 
 
 def mixing_weights(steps: int) -> np.ndarray:
@@ -48,31 +48,36 @@ class Bridge(nn.Module):
         scalars, vectors = self.trunk(graph, moves, m)
         return (moves + (vectors * self.gate(scalars)[:, None]).mean(2)) * graph.movable
 
+    @torch.inference_mode()
     def generate(
         self, starts: Batch, layout: Layout | None = None, noise: float = 0.0, seeds: Sequence[int] = ()
     ) -> np.ndarray:
         """Relaxed positions (atoms, 3). With `noise` in (0, 1], each structure draws from its own seed."""
-        layout = layout or find_layout(starts)
-        if self.architecture.break_ties:
-            starts = break_ties(starts, layout)
-        positions = starts.positions.copy()
-        for part in passes(starts, self.architecture, self.device):
-            batch = starts.take(part)
-            graph = Graph.of(batch, self.architecture, self.device)
-            kicks = self._kicks(batch, graph, [seeds[i] for i in part]) if noise else None
-            moves = self._walk(graph, noise, kicks).cpu().numpy()
-            free = ~batch.fixed[graph.atoms]
-            positions[starts.atoms_of(part)[graph.atoms[free]]] += moves[free]
-        return with_whole_hydrogen_bonds(starts, layout, positions) if self.architecture.break_ties else positions
+        layout, architecture = layout or find_layout(starts), self.architecture
+        sent = Starts(starts, layout, self.device)
+        origins = sent.break_ties(sent.all) if architecture.break_ties else sent.all
+        kicks, ends = self._kicks(starts, seeds) if noise else None, origins.positions.clone()
 
-    def _kicks(self, batch: Batch, graph: Graph, seeds: Sequence[int]) -> Tensor:
+        def walk(structures: np.ndarray) -> None:
+            part = origins.take(structures)
+            graph = Graph.of(part, architecture)
+            atoms = part.atoms[graph.atoms]
+            ends[atoms] = part.positions[graph.atoms] + self._walk(
+                graph, noise, None if kicks is None else kicks[atoms]
+            )
+
+        nodes = count_nodes(starts, architecture)
+        node_passes(architecture, self.device).run(walk, nodes, np.flatnonzero(nodes))
+        positions = np.where(starts.fixed[:, None], starts.positions, ends.cpu().numpy())
+        return with_whole_hydrogen_bonds(starts, layout, positions) if architecture.break_ties else positions
+
+    def _kicks(self, batch: Batch, seeds: Sequence[int]) -> Tensor:
         draws = [
             np.random.default_rng(seed).standard_normal((size, self.architecture.noisy_steps, 3))
             for seed, size in zip(seeds, batch.sizes, strict=True)
         ]
-        return torch.as_tensor(np.concatenate(draws)[graph.atoms], dtype=torch.float32, device=self.device)
+        return torch.as_tensor(np.concatenate(draws), dtype=torch.float32, device=self.device)
 
-    @torch.inference_mode()
     def _walk(self, graph: Graph, noise: float, kicks: Tensor | None) -> Tensor:
         moves = torch.zeros(len(graph), 3, device=self.device)
         steps = self.architecture.noisy_steps if noise else self.architecture.steps

@@ -5,27 +5,31 @@ from typing import Self
 
 import numpy as np
 import torch
-from ase.data import covalent_radii
 from torch import Tensor
 
-from storehouse.devices import gpu_memory
-from storehouse.geometry.neighbours import nearest_neighbours
+from storehouse.devices import Passes, room
+from storehouse.geometry.edges import nearest
+from storehouse.geometry.resident import Resident
 from storehouse.geometry.structures import Batch
 from storehouse.models.settings import Architecture
 
 FADE = 0.3  # the outer share of an atom's reach over which its neighbours fade out
 _CPU_PASS = 400_000  # edge features in one pass through the network; small passes stay in the cache
-_GPU_BYTES = 256  # of a GPU's memory per edge feature: a pass holds about 16 floats of each, and may take a quarter
+_BYTES = 64  # per edge feature, of one message; training holds those of all
 
 
-def passes(batch: Batch, architecture: Architecture, device: torch.device) -> list[np.ndarray]:
-    """Groups of structures of about one pass each, without those that cannot move."""
-    movable = np.flatnonzero(batch.max(~batch.fixed))
-    nodes = batch.sum((~batch.fixed | architecture.update_fixed).astype(int))[movable]
-    size = _CPU_PASS if device.type == "cpu" else gpu_memory(str(device)) // _GPU_BYTES
-    filled = np.cumsum(nodes) * architecture.neighbours * architecture.width
-    parts = np.split(movable, np.flatnonzero(np.diff(filled // size)) + 1)
-    return [part for part in parts if len(part)]
+def count_nodes(batch: Batch, architecture: Architecture) -> np.ndarray:
+    """What each structure costs in a pass. Zero for one that cannot move."""
+    return batch.sum((~batch.fixed | architecture.update_fixed).astype(int)) * batch.max(~batch.fixed)
+
+
+def node_passes(architecture: Architecture, device: torch.device, training: bool = False) -> Passes:
+    features = room(str(device)) // _BYTES
+    if training:
+        features //= architecture.layers * architecture.messages_per_layer
+    elif device.type == "cpu":
+        features = _CPU_PASS
+    return Passes(features // (architecture.neighbours * architecture.width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ class Graph:
     atoms only send, so all those of one element share one sender, listed after the nodes.
     """
 
-    atoms: np.ndarray  # (nodes,) index into the batch
+    atoms: Tensor  # (nodes,) index into the batch
     numbers: Tensor  # (senders,)
     free: Tensor  # (senders,) 1 or 0
     senders: Tensor  # (nodes, neighbours)
@@ -47,36 +51,33 @@ class Graph:
     to_fractional: Tensor  # (nodes, 3, 3)
 
     @classmethod
-    def of(cls, batch: Batch, architecture: Architecture, device: torch.device) -> Self:
+    def of(cls, batch: Resident, architecture: Architecture) -> Self:
         is_node = ~batch.fixed | architecture.update_fixed
-        atoms = np.flatnonzero(is_node)
-        elements, element_of = np.unique(batch.numbers[~is_node], return_inverse=True)
-        sender_of = np.cumsum(is_node) - 1
-        sender_of[~is_node] = len(atoms) + element_of
+        atoms = is_node.nonzero()[:, 0]
+        elements = batch.numbers[~is_node].unique()
+        sender_of = torch.where(
+            is_node, is_node.cumsum(0) - 1, len(atoms) + torch.searchsorted(elements, batch.numbers)
+        )
 
         # The first neighbour left out sets the reach. Weights vanish there, so it cannot matter which
         # of several equally distant atoms made the list.
-        found = nearest_neighbours(batch, atoms, architecture.neighbours + 1, architecture.cutoff)
-        neighbours, reach = found.atoms[:, :-1], found.distances[:, -1:]
-        inside = np.minimum((1 - found.distances[:, :-1] / np.maximum(reach, 1e-6)) / FADE, 1)
-        radii = covalent_radii[batch.numbers]
-        to_fractional = np.zeros((len(atoms), 3, 3))
-        if architecture.fourier_features:
-            to_fractional = np.linalg.pinv(batch.cells)[batch.owners[atoms]]
-
-        def tensor(values: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
-            return torch.as_tensor(values, dtype=dtype, device=device)
-
+        found, vectors, distances = nearest(batch, atoms, architecture.neighbours + 1, architecture.cutoff)
+        neighbours, reach = found[:, :-1], distances[:, -1:]
+        inside = ((1 - distances[:, :-1] / reach.clamp(min=1e-6)) / FADE).clamp(max=1)
+        to_fractional = (
+            torch.linalg.pinv(batch.cells) if architecture.fourier_features else torch.zeros_like(batch.cells)
+        )
+        to_fractional = to_fractional[batch.owners[atoms]]
         return cls(
             atoms=atoms,
-            numbers=tensor(np.concatenate([batch.numbers[atoms], elements]), torch.int64),
-            free=tensor(np.concatenate([~batch.fixed[atoms], np.zeros(len(elements))])),
-            senders=tensor(sender_of[neighbours], torch.int64),
-            vectors=tensor(found.vectors[:, :-1]),
-            weights=tensor(inside * inside * (3 - 2 * inside)),
-            bond_lengths=tensor(radii[atoms, None] + radii[neighbours]),
-            fractional=tensor(np.einsum("ni,nij->nj", batch.positions[atoms], to_fractional)),
-            to_fractional=tensor(to_fractional),
+            numbers=torch.cat([batch.numbers[atoms], elements]),
+            free=torch.cat([~batch.fixed[atoms], torch.zeros_like(elements, dtype=torch.bool)]).float(),
+            senders=sender_of[neighbours],
+            vectors=vectors[:, :-1].float(),
+            weights=(inside * inside * (3 - 2 * inside)).float(),
+            bond_lengths=(batch.radii[atoms, None] + batch.radii[neighbours]).float(),
+            fractional=(batch.positions[atoms, :, None] * to_fractional).sum(1).float(),
+            to_fractional=to_fractional.float(),
         )
 
     def __len__(self) -> int:

@@ -8,24 +8,13 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 
+from storehouse.devices import pick_device
 from storehouse.errors import InputError
 from storehouse.models.bridge import Bridge
 from storehouse.models.settings import Architecture
 from storehouse.records import Model
 
 _SEEN = "seen_starts"  # beside the weights: the fingerprint of every start that the model trained on
-
-
-def pick_device(name: str) -> torch.device:
-    """`auto` is CUDA where there is a GPU."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = name.partition(":")
-    if name != "cpu" and not (kind == "cuda" and (name == kind or number.isdigit())):
-        raise InputError(f"{name!r} is not a device. Use auto, cpu, cuda or cuda:N.")
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise InputError(f"There is no device {name}: PyTorch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
-    return torch.device(name)
 
 
 def device_of(network: torch.nn.Module) -> str:

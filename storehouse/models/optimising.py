@@ -58,10 +58,18 @@ def one_cycle(progress: float) -> float:
     return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
 
 
-def descend(network: nn.Module, optimisers: list[torch.optim.Optimizer], loss: Tensor, rate: float) -> None:
-    network.zero_grad()
-    loss.backward()
+def add_gradients(network: nn.Module, loss: Tensor) -> Tensor:
+    """All or, if memory runs out, none, which `backward` does not promise. Returns the loss without its graph."""
+    parameters = list(network.parameters())
+    for parameter, gradient in zip(parameters, torch.autograd.grad(loss, parameters), strict=True):
+        parameter.grad = gradient.contiguous() if parameter.grad is None else parameter.grad.add_(gradient)
+    return loss.detach()
+
+
+def descend(network: nn.Module, optimisers: list[torch.optim.Optimizer], rate: float) -> None:
+    """Along the gradients that were added since the last time."""
     nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
     for optimiser in optimisers:
         optimiser.param_groups[0]["lr"] = rate
         optimiser.step()
+    network.zero_grad()

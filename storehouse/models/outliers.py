@@ -7,17 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from storehouse.geometry.checks import check_structures
 from storehouse.geometry.layout import find_layout
+from storehouse.geometry.resident import Resident
 from storehouse.geometry.structures import Batch
 from storehouse.models.bridge import Bridge
 from storehouse.models.classifier import Classifier, calibrated
-from storehouse.models.optimising import descend, one_cycle, optimisers_for
+from storehouse.models.draws import Draws
+from storehouse.models.graph import count_nodes, node_passes
+from storehouse.models.optimising import add_gradients, descend, one_cycle, optimisers_for
 from storehouse.models.pairs import Pairs
 from storehouse.models.settings import Architecture, ClassifierRecipe
-from storehouse.models.starts import vary
+from storehouse.models.starts import Starts
 
 NOISE_LEVELS = (0.0, 0.5, 1.0)
 OUTLIER = 0.05  # Å of DMAE
@@ -52,10 +55,11 @@ class Samples:
 def labelled_samples(bridge: Bridge, pairs: Pairs, numbers: np.ndarray, seed: int) -> Samples:
     """`bridge` must not have trained on `pairs`."""
     parts, every, rng = [], np.arange(len(pairs)), np.random.default_rng(seed)
+    given, draws = Starts(pairs.starts, pairs.layout, "cpu"), Draws(seed, 1)
     for round_ in range(1 + VARIED_ROUNDS):
         for noise in NOISE_LEVELS:
             is_varied = np.full(len(pairs), round_ > 0)
-            starts = vary(pairs.starts, pairs.layout, is_varied, rng)
+            starts = given.vary(given.all, 1.0, draws).fetch() if round_ else pairs.starts
             positions = bridge.generate(starts, None, noise, rng.integers(2**63, size=len(pairs)).tolist())
             generated = starts.moved_to(positions)
             failed = [
@@ -68,38 +72,44 @@ def labelled_samples(bridge: Bridge, pairs: Pairs, numbers: np.ndarray, seed: in
     return Samples.joined(parts)
 
 
-def fit(
-    samples: Samples, recipe: ClassifierRecipe, seed: int, device: torch.device, tick: Callable[[], Any]
-) -> Classifier:
+def fit(samples: Samples, recipe: ClassifierRecipe, seed: int, device: str, tick: Callable[[], Any]) -> Classifier:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         classifier = Classifier(Architecture(width=recipe.width, layers=recipe.layers, neighbours=13)).to(device)
     matrices = [p for p in classifier.parameters() if p.ndim == 2 and min(p.shape) > 2]
     optimisers = optimisers_for(classifier, matrices, recipe.learning_rate, recipe.weight_decay)
     share = samples.is_outlier.mean()
-    labels, weights, sizes = (
+    moves, labels, weights, sizes = (
         torch.as_tensor(values, dtype=torch.float32, device=device)
         for values in (
+            samples.moves,
             samples.is_outlier,
             0.5 / np.where(samples.is_outlier, share, 1 - share),  # the classes weigh alike
             np.log((samples.errors + 0.005) / OUTLIER),
         )
     )
+    generated, nodes = Resident.of(samples.generated, device), count_nodes(samples.generated, classifier.architecture)
+    passes = node_passes(classifier.architecture, generated.device, training=True)
+
+    def learn(structures: np.ndarray) -> Tensor:
+        part = generated.take(structures)
+        (logits, estimates), rows = classifier(part, moves).T, part.rows
+        loss = nn.functional.binary_cross_entropy_with_logits(logits + estimates, labels[rows], weights[rows])
+        loss = loss + recipe.error_weight * nn.functional.smooth_l1_loss(estimates, sizes[rows])
+        return add_gradients(classifier, loss * (len(part) / recipe.batch_size))
+
     # An epoch draws as many samples as there are from the true starts.
     rng, steps = np.random.default_rng(seed), math.ceil((~samples.is_varied).sum() / recipe.batch_size)
     for step in range(steps * recipe.epochs):
-        rows = rng.integers(len(samples), size=recipe.batch_size)
-        logits, estimates = classifier(samples.generated.take(rows), samples.moves[samples.generated.atoms_of(rows)]).T
-        loss = nn.functional.binary_cross_entropy_with_logits(logits + estimates, labels[rows], weights[rows])
-        loss = loss + recipe.error_weight * nn.functional.smooth_l1_loss(estimates, sizes[rows])
-        descend(classifier, optimisers, loss, recipe.learning_rate * one_cycle((step + 0.5) / (steps * recipe.epochs)))
+        passes.run(learn, nodes, rng.integers(len(samples), size=recipe.batch_size))
+        descend(classifier, optimisers, recipe.learning_rate * one_cycle((step + 0.5) / (steps * recipe.epochs)))
         if (step + 1) % steps == 0:
             tick()
     return classifier
 
 
 def cross_validate(
-    samples: Samples, recipe: ClassifierRecipe, seed: int, device: torch.device, tick: Callable[[], Any]
+    samples: Samples, recipe: ClassifierRecipe, seed: int, device: str, tick: Callable[[], Any]
 ) -> tuple[Samples, np.ndarray, np.ndarray]:
     """The samples from the true starts; their probabilities, by classifiers and calibrations that never saw their
     pairs; and the calibration from all of them."""

@@ -33,7 +33,7 @@ class Pairs:
         return self.starts.moved_to(self.starts.positions + self.moves)
 
     @cached_property
-    def _answers(self) -> np.ndarray:
+    def answers(self) -> np.ndarray:
         """(atoms, answers, 3): the moves' images under each start's symmetry, padded with repeats."""
         answers = np.repeat(self.moves[:, None].astype(np.float32), MOST_ANSWERS, axis=1)
         for index in np.flatnonzero(self.has_adsorbate).tolist():
@@ -52,14 +52,6 @@ class Pairs:
         """The DMAE of each guess from the nearest of its pair's equivalent answers."""
         errors = []
         for index, guess in zip(indices.tolist(), guesses, strict=True):
-            start, answers = self.starts[index], np.unique(self._answers[self.starts.span(index)], axis=1)
+            start, answers = self.starts[index], np.unique(self.answers[self.starts.span(index)], axis=1)
             errors.append(min(dmae(guess, start.moved_to(start.positions + moves)) for moves in answers.swapaxes(0, 1)))
         return np.array(errors)
-
-    def moves_from(self, indices: np.ndarray, changed: Batch) -> np.ndarray:
-        """The moves from changed copies of these starts, each to its nearest equivalent answer."""
-        atoms = self.starts.atoms_of(indices)
-        candidates = self._answers[atoms] - (changed.positions - self.starts.positions[atoms])[:, None]
-        # Ties go to the answer that was given.
-        lengths = changed.sum((candidates**2).sum(axis=2)).round(6)
-        return candidates[np.arange(len(atoms)), lengths.argmin(axis=1)[changed.owners]]

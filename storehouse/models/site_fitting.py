@@ -108,6 +108,7 @@ def fit_network(
                 observations.predict(network, batch), energies[batch], observations.named[batch], label_weights, recipe
             )
             rate = recipe.learning_rate * one_cycle((epoch * steps + step + 0.5) / (recipe.epochs * steps))
-            descend(network, optimisers, loss, rate)
+            loss.backward()
+            descend(network, optimisers, rate)
         on_epoch()
     return network

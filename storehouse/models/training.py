@@ -7,12 +7,14 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from storehouse.geometry.resident import Resident
 from storehouse.models.bridge import Bridge, mixing_weights
-from storehouse.models.graph import Graph
-from storehouse.models.optimising import descend, one_cycle, optimisers_for
+from storehouse.models.draws import Draws
+from storehouse.models.graph import Graph, count_nodes, node_passes
+from storehouse.models.optimising import add_gradients, descend, one_cycle, optimisers_for
 from storehouse.models.pairs import Pairs
 from storehouse.models.settings import Recipe
-from storehouse.models.starts import break_ties, vary
+from storehouse.models.starts import Starts
 
 _EXPONENTIAL_DECAY = 0.05  # what is left of the learning rate at the end
 
@@ -26,7 +28,10 @@ def epoch_size(has_adsorbate: np.ndarray, recipe: Recipe) -> int:
 
 
 class Trainer:
-    """Random draws depend on the seed and the step alone, so a resumed run equals an unbroken one."""
+    """The pairs go to the device once, and samples are drawn there.
+
+    Random draws depend on the seed and the step alone, so a resumed run equals an unbroken one.
+    """
 
     def __init__(self, bridge: Bridge, pairs: Pairs, recipe: Recipe, seed: int) -> None:
         self.bridge, self.pairs, self.recipe, self.seed = bridge, pairs, recipe, seed
@@ -36,16 +41,31 @@ class Trainer:
         self.steps_done = 0
         self._epoch: tuple[int, list[np.ndarray]] = (-1, [])
 
+        self._starts = Starts(pairs.starts, pairs.layout, bridge.device)
+        self._nodes = count_nodes(pairs.starts, bridge.architecture)
+        self._passes = node_passes(bridge.architecture, bridge.device, training=True)
+        # Each structure counts alike, however many free atoms it has.
+        free = np.maximum(pairs.starts.sum(~pairs.starts.fixed * 1.0), 1)
+        shares = np.where(pairs.is_dft, 1, recipe.potential_weight) / free
+        self._answers, self._shares, self._times = (
+            torch.tensor(values, dtype=torch.float32, device=bridge.device)
+            for values in (pairs.answers, shares, mixing_weights(recipe.timesteps)[:-1])
+        )
+
         matrices = [p for p in bridge.parameters() if p.ndim == 2 and recipe.optimiser == "muon"]
         self.optimisers = optimisers_for(bridge, matrices, recipe.learning_rate, recipe.weight_decay)
 
     def step(self) -> float:
         """Learn from one batch. Returns its loss."""
         indices = self._next_batch()
-        loss = self._loss(indices, np.random.default_rng([self.seed, 1, self.steps_done]))
-        descend(self.bridge, self.optimisers, loss, self._learning_rate())
+
+        def learn(part: np.ndarray) -> Tensor:
+            return add_gradients(self.bridge, self._loss(self._starts.all.take(part)) / len(indices))
+
+        losses = self._passes.run(learn, self._nodes, indices)
+        descend(self.bridge, self.optimisers, self._learning_rate())
         self.steps_done += 1
-        return loss.item()
+        return torch.stack(losses).sum().item()
 
     def _next_batch(self) -> np.ndarray:
         epoch, position = divmod(self.steps_done, self.steps_per_epoch)
@@ -62,35 +82,34 @@ class Trainer:
             return self.recipe.learning_rate * _EXPONENTIAL_DECAY**progress
         return self.recipe.learning_rate * one_cycle(progress)
 
-    def _loss(self, indices: np.ndarray, rng: np.random.Generator) -> Tensor:
-        recipe, bridge, count = self.recipe, self.bridge, len(indices)
-        starts, layout = self.pairs.starts.take(indices), self.pairs.layout.take(self.pairs.starts, indices)
-        if bridge.architecture.break_ties:
-            starts = break_ties(starts, layout, rng.uniform(0, 2 * np.pi, count))
-        starts = vary(starts, layout, rng.random(count) < recipe.share_varied, rng)
-        graph = Graph.of(starts, bridge.architecture, bridge.device)
-        relaxed = self.pairs.moves_from(indices, starts)[graph.atoms]
+    def _loss(self, given: Resident) -> Tensor:
+        recipe, bridge, draws = self.recipe, self.bridge, Draws(self.seed, 1, self.steps_done)
+        turn, time, lot = draws.uniform(given.rows, 3).T
+        starts = self._starts.break_ties(given, math.tau * turn) if bridge.architecture.break_ties else given
+        starts = self._starts.vary(starts, recipe.share_varied, draws)
+        graph = Graph.of(starts, bridge.architecture)
+        owners, relaxed = starts.owners[graph.atoms], self._nearest_answers(given, starts)[graph.atoms]
 
-        m = rng.choice(mixing_weights(recipe.timesteps)[:-1], count)
-        m[rng.random(count) < recipe.share_at_start] = 1.0
-        m = m[starts.owners[graph.atoms], None]
-        on_the_way = (1 - m) * relaxed + np.sqrt(bridge.variance(m)) * rng.standard_normal(relaxed.shape)
-        moves, weights, target = (
-            torch.as_tensor(values, dtype=torch.float32, device=bridge.device) for values in (on_the_way, m, relaxed)
-        )
-        error = bridge(graph, moves * graph.movable, weights) - target
+        m = torch.where(lot < recipe.share_at_start, 1.0, self._times[(time * len(self._times)).long()])[owners, None]
+        on_the_way = (1 - m) * relaxed + bridge.variance(m).sqrt() * draws.normal(starts.atoms[graph.atoms], 3).float()
+        error = bridge(graph, on_the_way * graph.movable, m) - relaxed
         sizes = error.abs().mean(1) if recipe.loss == "l1" else torch.sqrt((error * error).sum(1) + 1e-6)
-        # Each structure counts alike, however many free atoms it has.
-        share = np.where(self.pairs.is_dft[indices], 1, recipe.potential_weight) / starts.sum(~starts.fixed * 1.0)
-        per_atom = torch.as_tensor(share[starts.owners[graph.atoms]], dtype=torch.float32, device=bridge.device)
-        return (sizes * per_atom * graph.movable[:, 0]).sum() / count
+        return (sizes * self._shares[starts.rows[owners]] * graph.movable[:, 0]).sum()
+
+    def _nearest_answers(self, given: Resident, changed: Resident) -> Tensor:
+        """The moves from changed copies of the starts, each to its nearest equivalent answer."""
+        candidates = self._answers[given.atoms] - (changed.positions - given.positions)[:, None]
+        # Ties go to the answer that was given.
+        nearest = changed.sum(candidates.square().sum(2)).round(decimals=6).argmin(1)
+        return candidates.take_along_dim(nearest[changed.owners, None, None], 1)[:, 0].float()
 
     def checkpoint(self) -> bytes:
         tensors = {f"weights/{name}": value for name, value in self.bridge.state_dict().items()}
         for number, optimiser in enumerate(self.optimisers):
             for parameter, state in optimiser.state_dict()["state"].items():
                 tensors |= {f"{number}/{parameter}/{name}": value for name, value in state.items()}
-        return safetensors.torch.save(tensors | {"steps_done": torch.tensor(self.steps_done)})
+        tensors["steps_done"] = torch.tensor(self.steps_done)
+        return safetensors.torch.save({name: value.cpu() for name, value in tensors.items()})
 
     def restore(self, checkpoint: bytes) -> None:
         tensors = safetensors.torch.load(checkpoint)

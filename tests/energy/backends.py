@@ -5,6 +5,8 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
+from storehouse.energy.loading import load_energy_model
+
 TINY_NUMBERS = [1, 6, 8, 29, 78]
 
 
@@ -16,6 +18,14 @@ def needs(library, extra, target):
 NEEDS_CHGNET = needs("chgnet", "chgnet", "test")
 NEEDS_MACE = needs("mace", "mace", "test-mace")
 NEEDS_UMA = needs("fairchem", "uma", "test-uma")
+
+
+def load_on(device, name):
+    if name.startswith("uma:") and device == "simulated":  # fairchem takes only cpu and cuda
+        model = load_energy_model(name)
+        model.device = model._unit.device = device
+        return model
+    return load_energy_model(name, device)
 
 
 def emt(folder):

@@ -95,7 +95,7 @@ def test_forces_are_the_slope_of_the_energy(model, atoms):
 @pytest.mark.parametrize("atoms_per_pass", [1000, 11, 1])
 def test_a_result_does_not_depend_on_its_batch(model, monkeypatch, atoms_per_pass):
     energies, forces = zip(*(model.evaluate(batch_of(atoms)) for atoms in mixture()), strict=True)
-    monkeypatch.setattr(model, "atoms_per_pass", atoms_per_pass)
+    monkeypatch.setattr(model.passes, "size", atoms_per_pass)
     assert_same(model.evaluate(batch_of(*mixture())), (np.concatenate(energies), np.concatenate(forces)))
 
 
@@ -145,6 +145,14 @@ def test_the_relaxer_takes_it_downhill(model):
     result = relax(model, batch, Rule(fmax=1e-3, max_steps=4))
     assert (result.energies < model.evaluate(batch).energies - NOISE).all()
     assert_same(model.evaluate(batch.moved_to(result.positions)), (result.energies, result.forces))
+
+
+def relaxed_on(device, name):
+    return relax(backends.load_on(device, name), batch_of(*mixture()), Rule(max_steps=2))[1:3]
+
+
+def test_a_gpu_agrees_with_the_cpu(backend, both):
+    assert_same(*both(relaxed_on, backend[0]))
 
 
 def test_it_prints_nothing_to_stdout(backend, capfd):

@@ -22,10 +22,10 @@ class Altered(EnergyModel):
 
     def __init__(self, alter=lambda batch, energies, forces: (energies, forces)):
         super().__init__({"backend": "altered"}, "total", None, "cpu")
-        self.alter, self.passes = alter, []
+        self.alter, self.asked = alter, []
 
     def _predict(self, batch):
-        self.passes.append(batch.sizes.tolist())
+        self.asked.append(batch.sizes.tolist())
         return Prediction(*self.alter(batch, *MODEL.evaluate(batch)))
 
 
@@ -83,7 +83,7 @@ def test_a_result_has_the_same_bits_in_any_batch():
 def test_finished_structures_leave_the_batch():
     model, batch = Altered(), batch_of(molecule("N2"), slab("OH"), Atoms("Cu"))
     result = relax(model, batch)
-    evaluated = [size for sizes in model.passes for size in sizes]
+    evaluated = [size for sizes in model.asked for size in sizes]
     assert result.force_calls.tolist() == [evaluated.count(size) for size in batch.sizes]
     assert result.force_calls[1] > result.force_calls[0] > result.force_calls[2] == 1
 

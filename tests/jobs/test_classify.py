@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from storehouse import Store
 from storehouse.errors import InputError
@@ -86,7 +85,7 @@ def test_cross_validation_keeps_a_pairs_samples_together(monkeypatch):
     samples = outliers.Samples(batch, moves, pairs, np.zeros(count), np.zeros(count, bool), labels * 0.1, labels)
     trained_on, fit = [], outliers.fit
     monkeypatch.setattr(outliers, "fit", lambda own, *rest: trained_on.append(own.pairs) or fit(own, *rest))
-    outliers.cross_validate(samples, ClassifierRecipe(epochs=1), 0, torch.device("cpu"), lambda: None)
+    outliers.cross_validate(samples, ClassifierRecipe(epochs=1), 0, "cpu", lambda: None)
     assert all(set(np.bincount(each)) == {0, 3} for each in trained_on)
     assert np.bincount(np.concatenate(trained_on)).tolist() == [9] * 8
 

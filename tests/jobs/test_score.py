@@ -160,7 +160,7 @@ def test_a_relaxed_structure_supersedes_the_generated_one(paired):
 
 
 def test_a_reference_that_hits_its_step_limit_is_stored_but_not_used(generated, monkeypatch):
-    monkeypatch.setattr("storehouse.jobs.total_scoring.REFERENCE_RULE", Rule(0.02, 1))
+    monkeypatch.setattr("storehouse.jobs.reference_energies.REFERENCE_RULE", Rule(0.02, 1))
     assert "flagged as unrelaxed" in str(generated.score("emt"))
     assert rows(generated, "SELECT DISTINCT converged, rule FROM relaxations") == [
         (False, "forces under 0.02 eV/Å within 1 steps")

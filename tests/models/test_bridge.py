@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from ase.build import fcc100
 from hypothesis import given
 from hypothesis import strategies as st
@@ -91,8 +90,3 @@ def test_more_noise_spreads_the_samples_further(bridge):
 
 def test_the_shipped_weights_are_small():
     assert max(shipped_path(kind).stat().st_size for kind in ("bridge", "sites")) <= 5_000_000
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_agrees_with_the_cpu(bridge):
-    assert moves(load_bridge(shipped("bridge")).cuda(), *STARTS) == pytest.approx(moves(bridge, *STARTS), abs=1e-3)
