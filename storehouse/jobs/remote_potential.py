@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from operator import itemgetter
 from typing import Any
 
 from storehouse.energy.descent import Rule
@@ -39,7 +40,7 @@ class RemotePotential(DistantModel):
         self.refuse_unsuitable(batch)
         parts = [batch.take(part) for part in self.passes.split(batch.sizes)]
         calls = [(self.identity.key, self._forgives, function, part, *rest) for part in parts]
-        results, errors = zip(*self._remote.map(_run, calls), strict=True)
+        results, errors = zip(*self._remote.map(_run, calls, error_in=itemgetter(1)), strict=True)
         self.error = next(filter(None, errors), self.error)
         return joined(results)
 

@@ -5,11 +5,12 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 from storehouse.errors import InputError, WorkerError
 from storehouse.version import VERSION
@@ -17,6 +18,7 @@ from storehouse.version import VERSION
 Hosted = TypeVar("Hosted")
 Result = TypeVar("Result")
 CONNECT_SECONDS = 20
+PATIENCE_SECONDS = 5  # between looks at whether a worker is still there
 KEPT_MODELS = 3  # by one worker
 
 
@@ -72,7 +74,7 @@ class Remote(Generic[Hosted]):
     """Each worker runs `load` once, when its first call arrives."""
 
     def __init__(self, workers: Workers, load: Callable[[], Hosted]) -> None:
-        self.workers = workers
+        self.workers, self._suspects = workers, set[str]()
         # A task of its own, so that weights travel once per worker, and again if that worker is lost.
         with _as_worker_error():
             self._recipe = workers.client.submit(_Recipe(uuid.uuid4().hex, VERSION, load).itself, pure=False)
@@ -80,18 +82,54 @@ class Remote(Generic[Hosted]):
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return self.map(function, [arguments])[0]
 
-    def map(self, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]) -> list[Result]:
-        """`function(model, *arguments)` for each call. What the function raises is raised here."""
-        client = self.workers.client
+    def map(
+        self,
+        function: Callable[..., Result],
+        calls: Sequence[tuple[Any, ...]],
+        error_in: Callable[[Result], Exception | None] = lambda result: None,
+    ) -> list[Result]:
+        """`function(model, *arguments)` for each call. What the function raises is raised here.
+
+        An error, raised or found by `error_in`, counts only if another worker meets one too.
+        """
+
+        def error_of(answer: _Answer) -> Exception | None:
+            return answer.error or error_in(answer.value)
+
         with _as_worker_error():
-            # Without a key, Dask names a task by printing all its arguments.
-            futures = [
-                client.submit(_Call(function, each), self._recipe, key=f"storehouse-{uuid.uuid4()}") for each in calls
-            ]
+            futures = [self._submit(_Call(function, each)) for each in calls]
             answers: list[_Answer] = [future.result() for future in futures]
+            for index, first in enumerate(answers):
+                second = self._elsewhere(_Call(function, calls[index]), first.worker) if error_of(first) else None
+                if second and not error_of(second):
+                    self._suspect(first.worker, error_of(first))
+                    answers[index] = second
+                elif first.error:
+                    break
         if error := next((answer.error for answer in answers if answer.error), None):
             raise error
         return [answer.value for answer in answers]
+
+    def _submit(self, call: "_Call", workers: list[str] | None = None) -> Any:
+        # Without a key, Dask names a task by printing all its arguments.
+        return self.workers.client.submit(call, self._recipe, key=f"storehouse-{uuid.uuid4()}", workers=workers)
+
+    def _elsewhere(self, call: "_Call", worker: str) -> "_Answer | None":
+        """On another machine if there is one. None without another worker."""
+        client, machine = self.workers.client, urlsplit(worker).hostname
+        while others := client.nthreads().keys() - self._suspects - {worker}:
+            chosen = [other for other in others if urlsplit(other).hostname != machine] or list(others)
+            future = self._submit(call, chosen)
+            while future.done() or client.nthreads().keys() & chosen:  # or it would wait for them for ever
+                with suppress(TimeoutError):
+                    return future.result(PATIENCE_SECONDS)
+            future.cancel()
+        return None
+
+    def _suspect(self, worker: str, error: Exception | None) -> None:
+        if worker not in self._suspects:
+            self._suspects.add(worker)
+            print(f"The Dask worker {worker} failed where another did not: {error}", file=sys.stderr)
 
 
 def host(load: Callable[[], Hosted], workers: Workers | None) -> Local[Hosted] | Remote[Hosted]:
@@ -111,6 +149,7 @@ def _as_worker_error() -> Iterator[None]:
 
 
 class _Answer(NamedTuple):
+    worker: str
     value: Any
     error: Exception | None = None
 
@@ -137,6 +176,9 @@ class _Call:
     def __call__(self, recipe: _Recipe) -> _Answer:
         if recipe.version != VERSION:
             raise WorkerError(f"A worker has storehouse {VERSION}, and this is {recipe.version}.")
+        from distributed import get_worker
+
+        worker = get_worker().address
         with _turn:
             try:
                 model = _loaded.pop(recipe.token, None) or recipe.load()
@@ -146,6 +188,6 @@ class _Call:
             for token in list(_loaded)[:-KEPT_MODELS]:
                 del _loaded[token]
             try:
-                return _Answer(self.function(model, *self.arguments))
+                return _Answer(worker, self.function(model, *self.arguments))
             except Exception as error:
-                return _Answer(None, error)
+                return _Answer(worker, None, error)

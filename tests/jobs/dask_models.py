@@ -34,3 +34,14 @@ class dying(EMT):
                 file.write(str(int(signal.SIGKILL)))
             os.kill(os.getpid(), signal.SIGKILL)
         super().calculate(*arguments)
+
+
+class broken_on_one(EMT):
+    """The first worker to calculate never can."""
+
+    def calculate(self, *arguments):
+        with suppress(FileExistsError):
+            note("broken").symlink_to(str(os.getpid()))
+        if note("broken").readlink().name == str(os.getpid()):
+            raise OSError("the scratch disk is gone")
+        super().calculate(*arguments)

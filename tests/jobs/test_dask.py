@@ -70,6 +70,16 @@ def test_a_structure_that_fails_on_a_worker_fails_alone(spread):
     assert rows(spread, "SELECT alloy FROM refinements") == [("Pt",)]
 
 
+def test_a_broken_worker_is_named_and_fails_no_structure(spread, capsys):
+    spread.ingest_structures(many_starts(6), stage="initial")
+    spread.evolve("Au7", "gupta", max_force_calls=1500)
+    assert not spread.refine(f"{MODULE}:broken_on_one", where="stage = 'initial'").failed
+    assert capsys.readouterr().err.count("failed where another did not: the calculator failed") == 1
+    spread.rerank("Au7", f"{MODULE}:broken_on_one", top=3)
+    assert scalar(spread, "SELECT count(*) FROM ranked_minima WHERE model LIKE 'ase:%'") == 3
+    assert rows(spread, "SELECT (SELECT count(*) FROM failures), count(*) FROM refinements") == [(0, 6)]
+
+
 def test_a_model_that_no_worker_can_load_fails_no_structure(spread):
     spread.ingest_structures(slab("O"), stage="initial")
     with pytest.raises(WorkerError, match="A worker cannot load the model"):
