@@ -161,14 +161,17 @@ def other_jobs(store: Store, starts: Path) -> dict[str, tuple[float, float]]:
     }
 
 
-def waits(store: Store, rows: int) -> Iterator[Result]:
-    for label, arguments in {
-        "`status`": ["status"],
-        "`why`": ["why", rows // 2],
-        "`score --pending` with nothing pending": ["score", "--pending"],
-    }.items():
+def waits(scratch: Path) -> Iterator[Result]:
+    """In a store of starts and their generated structures, on which every job has run."""
+    store, _, _ = build(scratch / "done.db", ROWS // 2)
+    jobs = ("generate", "classify", "score")
+    for job in jobs:
+        getattr(store, job)()
+    commands = {"`status`": ["status"], "`why`": ["why", ROWS]}
+    commands |= {f"`{job} --pending` with nothing pending": [job, "--pending"] for job in jobs}
+    for label, arguments in commands.items():
         seconds, _ = timed_command(*arguments, "--db", store.location)
-        yield Result(f"{label} at {rows:,} rows", f"{seconds:.2f} s", f"< {INTERACTIVE:g}", seconds < INTERACTIVE)
+        yield Result(f"{label} at {ROWS:,} rows", f"{seconds:.2f} s", f"< {INTERACTIVE:g}", seconds < INTERACTIVE)
 
 
 def run(scratch: Path) -> Iterator[Result]:
@@ -184,8 +187,8 @@ def run(scratch: Path) -> Iterator[Result]:
             costs.append({"score": command_costs(store, rows, "score", "--pending")})
             if rows == ROWS:
                 yield from comparisons(store, write, before, scratch)
-                yield from waits(store, rows)
             costs[-1] |= other_jobs(store, starts)
+        yield from waits(scratch)
     for job in costs[0]:
         (few, little), (many, much) = (each[job] for each in costs)
         yield Result(

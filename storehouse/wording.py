@@ -8,8 +8,8 @@ _VERBS = {"are": "is", "were": "was", "have": "has", "do": "does"}
 _VERBS |= {verb: f"{verb}s" for verb in ("differ", "fit", "hold", "lack", "stay", "train")}
 _PRONOUNS = {"they": "it", "them": "it", "their": "its"}
 _QUALIFIERS = (
-    "adsorbate|adsorption|clean|cluster|DFT|energy|force|initial|job|model|other|reaction|rebuilt|single point|"
-    "training|[a-z]+ed"
+    "adsorbate|adsorption|clean|cluster|DFT|energy|force|held-out|initial|job|model|more|other|reaction|rebuilt|"
+    "single point|training|whole|[a-z]+ed"
 )
 # The counted noun, or a list of them.
 _SUBJECT = re.compile(rf"(?:(?:{_QUALIFIERS}) )*(?:(?:[a-z]+s, )+[a-z]+s and )?(?!is )(?:[a-z]+s|minima)\b")

@@ -10,8 +10,9 @@ from storehouse.store.query import matching_ids, run_query
 _CURRENT = """
 SELECT s.start_id, s.structure_id, s.flagged, s.flags, s.outlier_probability, s.stage, own.key
 FROM structures AS s JOIN raw.structures AS own ON own.id = s.structure_id
+LEFT JOIN models AS maker ON maker.model_id = own.model_id
 WHERE (s.stage = 'generated' OR (s.parent_id IS NULL AND s.origin != 'computed')) AND s.kind IN ('adsorbate', 'slab')
-QUALIFY row_number() OVER (PARTITION BY s.start_id ORDER BY s.stage = 'generated' DESC, own.model_id DESC) = 1"""
+QUALIFY row_number() OVER (PARTITION BY s.start_id ORDER BY s.stage = 'generated' DESC, maker.recency DESC) = 1"""
 # A failed check is surer than any probability. Keys break ties as a shuffle would, which spreads them over the slabs.
 _FLAGGED = f"""
 SELECT start_id FROM ({_CURRENT})

@@ -1,7 +1,8 @@
 """Give each generated adsorption structure its probability of being an outlier."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from ase.data import atomic_numbers
@@ -10,11 +11,9 @@ from sqlalchemy import Connection, Row
 from storehouse.geometry.lattice import displacements
 from storehouse.jobs.catalogue import choose_model
 from storehouse.jobs.runner import Failure, begin_task, run_pending, running
-from storehouse.jobs.workers import Workers, host
-from storehouse.models.classifier import Classifier
-from storehouse.models.loading import device_of
-from storehouse.records import Report
-from storehouse.store import trust
+from storehouse.jobs.workers import Workers, host, used_device
+from storehouse.records import Model, Report
+from storehouse.store import trust, work
 from storehouse.store.codec import decode_batch, decode_structure
 from storehouse.store.database import Database
 from storehouse.store.structures import load_positions
@@ -24,15 +23,18 @@ def classify(
     database: Database, model: str, device: str, retry_failed: bool, progress: bool, workers: Workers | None
 ) -> Report:
     name, chosen = choose_model(database, model, "classifier")
-    classifier, threshold = host(partial(Classifier.load, chosen, device), workers), chosen.settings["threshold"]
+    with database.reading() as connection:
+        is_idle = not retry_failed and work.is_done(connection, "classify", chosen.key, {}, trust.unclassified)
+    classifier = None if is_idle else host(partial(_load, chosen, device), workers)
+    threshold = chosen.settings["threshold"]
     known = {atomic_numbers[symbol] for symbol in chosen.settings["elements"]}
 
-    def compute(rows: Sequence[Row[Any]]) -> list[tuple[int, float] | Failure]:
+    def compute(call: Callable[..., Any], rows: Sequence[Row[Any]]) -> list[tuple[int, float] | Failure]:
         generated = decode_batch(rows)
         with database.reading() as connection:
             starts = generated.moved_to(load_positions(connection, [row.parent_id for row in rows]))
         moves = displacements(starts, generated.positions)
-        probabilities = classifier.call(Classifier.probabilities, generated, moves).tolist()
+        probabilities = call(methodcaller("probabilities", generated, moves)).tolist()
         return [
             (row.id, probability) if known.issuperset(row.numbers) else refusal(row)
             for row, probability in zip(rows, probabilities, strict=True)
@@ -43,7 +45,7 @@ def classify(
         return Failure(f"{name} never saw {unknown}; teach one with `train classifier`")
 
     parameters = {"model": name, "retry_failed": retry_failed}
-    with running(database, "classify", parameters, progress, None, classifier.call(device_of), workers) as job:
+    with running(database, "classify", parameters, progress, None, used_device(classifier), workers) as job:
         stored, task = begin_task(job, "classify", chosen, name, {}, retry_failed)
 
         def append(connection: Connection, results: Sequence[tuple[int, float]]) -> None:
@@ -51,5 +53,13 @@ def classify(
             job.report.added[f"classifications by {name}"] += len(results)
             job.report.flagged.update("outlier" for _, probability in results if probability >= threshold)
 
-        run_pending(job, task, trust.unclassified(stored, task), compute, append, "Classifying")
+        if classifier:
+            pending = trust.unclassified(stored, task)
+            run_pending(job, task, pending, partial(compute, classifier.call), append, "Classifying")
     return job.report
+
+
+def _load(model: Model, device: str) -> Any:
+    from storehouse.models.classifier import Classifier  # PyTorch takes seconds to load
+
+    return Classifier.load(model, device)

@@ -28,6 +28,7 @@ from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, name_of_key
 from storehouse.store.structures import known_ids
 from storehouse.store.work import Task
+from storehouse.wording import counted
 
 CALLS_PER_ATOM = 500  # the default budget
 PATIENCE = 50  # times as much, to reach a given energy or for the paper's costlier generations
@@ -80,7 +81,7 @@ class Evolution:
     def __str__(self) -> str:
         lines = [
             f"Evolution {self.evolution_id}: {self.system} under {self.model}, seed {self.seed}",
-            f"{self.force_calls:,} force calls reached {self.distinct_minima:,} minima"
+            f"{self.force_calls:,} force calls reached {counted(self.distinct_minima, 'minima')}"
             + ("" if self.best_energy is None else f"; the lowest energy is {self.best_energy:.6f}"),
         ]
         if self.reached is not None:

@@ -23,7 +23,7 @@ from storehouse.sources.dft_inputs import CODES, BadSetting, Inputs, dft_inputs
 from storehouse.sources.labels import MANIFEST, Label
 from storehouse.sources.recipes import Recipe
 from storehouse.store.database import Database
-from storehouse.store.models import StoredModel, find_stored_model, names_of_kind
+from storehouse.store.models import StoredModel, find_stored_model, names_of_kind, oldest_first
 from storehouse.store.query import run_query
 from storehouse.store.rows import chunked
 from storehouse.store.runs import converged_results
@@ -32,8 +32,9 @@ from storehouse.store.structures import load_frames, load_rows
 _NOUNS = {"structure": "structures", "clean slab": "clean slabs", "gas": "gases"}
 _DOUBTFUL = """
 WITH own AS (
-    SELECT s.*, r.model_id < max(r.model_id) FILTER (s.stage = 'generated') OVER (PARTITION BY s.start_id) AS is_older
+    SELECT s.*, m.recency < max(m.recency) FILTER (s.stage = 'generated') OVER (PARTITION BY s.start_id) AS is_older
     FROM structures AS s JOIN raw.structures AS r ON r.id = s.structure_id
+    LEFT JOIN models AS m ON m.model_id = r.model_id
 )
 SELECT
     count(*) FILTER (stage = 'generated' AND is_older) AS outdated,
@@ -154,15 +155,19 @@ class _Plan:
         self.had: set[_SlabKey | str] = set()
 
     def one_per_start(self, ids: Sequence[int]) -> list[int]:
-        """The newest, since all would relax to the same end. Noisy samples may each find another."""
-        newest: dict[int, int] = {}
+        """The furthest along, since all would relax to the same end. Noisy samples may each find another."""
+        with self.database.reading() as connection:
+            recency = {bridge: place for place, bridge in enumerate(oldest_first(connection, "bridge"))}
+        newest: dict[int, tuple[bool, int, int]] = {}
         for chunk in chunked(sorted(ids)):
             with self.database.reading() as connection:
-                rows = load_rows(connection, chunk)
-            newest |= {row.id if row.stage == "sampled" else row.start_id or row.id: row.id for row in rows}
+                for row in load_rows(connection, chunk):
+                    start = row.id if row.stage == "sampled" else row.start_id or row.id
+                    standing = row.stage == "relaxed", recency.get(row.model_id, -1), row.id
+                    newest[start] = max(standing, newest.get(start, standing))
         if passed_over := len(ids) - len(newest):
             self.report.notes["structures gave way to newer ones of the same start"] = passed_over
-        return sorted(newest.values())
+        return sorted(structure_id for _, _, structure_id in newest.values())
 
     def add(self, row: Row[Any], frame: Frame) -> None:
         label = Label("structure", row.key)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sqlalchemy import Connection, Row
@@ -16,11 +16,9 @@ from storehouse.geometry.structures import Batch, Structure
 from storehouse.hashing import content_key
 from storehouse.jobs.catalogue import choose_model
 from storehouse.jobs.runner import Failure, Job, begin_task, run_pending, running
-from storehouse.jobs.workers import Workers, host
-from storehouse.models.bridge import Bridge
+from storehouse.jobs.workers import Workers, host, used_device
 from storehouse.models.coverage import traits
-from storehouse.models.loading import device_of, load_bridge
-from storehouse.records import Frame, Report, Site
+from storehouse.records import Frame, Model, Report, Site
 from storehouse.store import work
 from storehouse.store.codec import decode_structure
 from storehouse.store.database import Database
@@ -28,6 +26,9 @@ from storehouse.store.models import StoredModel
 from storehouse.store.slabs import link_sites
 from storehouse.store.structures import NewStructure, add_structures
 from storehouse.surfaces.sites import assign_sites
+
+if TYPE_CHECKING:
+    from storehouse.models.bridge import Bridge
 
 OVERLAP = 0.5  # Å; shorter than any bond
 MOST_SAMPLES = 1000
@@ -53,20 +54,32 @@ def generate(
     if samples > 1 and not noise:
         raise InputError("Without noise every sample is the same. Add a noise level, such as --noise 0.5.")
     name, chosen = choose_model(database, model, "bridge")
-    bridge = host(partial(load_bridge, chosen, device), workers)
     elements, coverage = set(chosen.settings["elements"]), set((chosen.training or {})["coverage"])
     parameters = {"model": name, "noise": noise, "samples": samples, "retry_failed": retry_failed}
+    each_sample = [{"noise": float(noise), "seed": seed, "sample": each} if noise else {} for each in range(samples)]
+    with database.reading() as connection:
+        is_idle = not retry_failed and all(
+            work.is_done(connection, "generate", chosen.key, each, lambda _, task: work.starts_without_result(task.id))
+            for each in each_sample
+        )
+    bridge = None if is_idle else host(partial(_load, chosen, device), workers)
 
     with running(
-        database, "generate", parameters, progress, seed if noise else None, bridge.call(device_of), workers
+        database, "generate", parameters, progress, seed if noise else None, used_device(bridge), workers
     ) as job:
-        for sample in range(samples):
-            settings = {"noise": float(noise), "seed": seed, "sample": sample} if noise else {}
+        for settings in each_sample:
             stored, task = begin_task(job, "generate", chosen, name, settings, retry_failed)
-            compute = partial(bridge.call, _Generator(task, stored, name, elements, coverage, noise).compute)
-            append = partial(_append, job, name)
-            run_pending(job, task, work.starts_without_result(task.id), compute, append, "Generating")
+            if bridge:
+                compute = partial(bridge.call, _Generator(task, stored, name, elements, coverage, noise).compute)
+                append = partial(_append, job, name)
+                run_pending(job, task, work.starts_without_result(task.id), compute, append, "Generating")
     return job.report
+
+
+def _load(model: Model, device: str) -> "Bridge":
+    from storehouse.models.loading import load_bridge  # PyTorch takes seconds to load
+
+    return load_bridge(model, device)
 
 
 @dataclass
@@ -78,7 +91,7 @@ class _Generator:
     coverage: set[str]
     noise: float
 
-    def compute(self, bridge: Bridge, rows: Sequence[Row[Any]]) -> list[Generated | Failure]:
+    def compute(self, bridge: "Bridge", rows: Sequence[Row[Any]]) -> list[Generated | Failure]:
         starts = [decode_structure(row) for row in rows]
         refusals = self._refusals(rows, starts)
         accepted = [index for index, refusal in enumerate(refusals) if refusal is None]
@@ -103,7 +116,7 @@ class _Generator:
 
         return [refusal(index) for index in range(len(rows))]
 
-    def _relax(self, bridge: Bridge, rows: Sequence[Row[Any]], starts: Batch) -> list[Generated]:
+    def _relax(self, bridge: "Bridge", rows: Sequence[Row[Any]], starts: Batch) -> list[Generated]:
         keys = [content_key(row.key, self.task.key) for row in rows]
         layout = find_layout(starts)
         positions = bridge.generate(starts, layout, self.noise, seeds=[int(key, 16) for key in keys])

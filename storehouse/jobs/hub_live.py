@@ -20,6 +20,7 @@ from storehouse.sources.hub_quota import OutOfRequests
 from storehouse.store.rows import Values, chunked
 from storehouse.store.sources import add_hub_facts, add_publication, add_reactions, add_source, reactions_of
 from storehouse.vocabulary import DEFAULT_PUBLICATION
+from storehouse.wording import counted
 
 Listed = dict[int, tuple[Node, Reaction]]  # by the hub's id
 STRUCTURES_PER_COMMIT = 20  # reactions
@@ -53,7 +54,7 @@ class _Live:
         if self.job.progress and requests:
             left, minutes = self.quota.left(), math.ceil(requests * hub_quota.PAUSE / 60)
             rest = ", so it will stop there, and the same command will carry on" if requests > left else ""
-            cost = f"{requests:,} request{'s' * (requests > 1)} to the hub and about {minutes:,} min"
+            cost = f"{counted(requests, 'requests')} to the hub and about {minutes:,} min"
             print(f"{what} takes {cost}. {left} may be made now{rest}.", file=sys.stderr)
 
     def list_reactions(self) -> None:
@@ -85,7 +86,9 @@ class _Live:
         if self.with_structures:
             self.publication = self.cache.citation()
         requests = sum(math.ceil((listing.missing or 0) / PAGE) for listing in self.listings)
-        self._state_cost(f"Listing {sum(each.missing or 0 for each in self.listings):,} more reactions", requests)
+        self._state_cost(
+            f"Listing {counted(sum(each.missing or 0 for each in self.listings), 'more reactions')}", requests
+        )
         with progress_bar("Asking the hub", requests, " requests", self.job.progress) as bar:
             for step in steps:
                 for _ in step:
@@ -127,7 +130,7 @@ class _Live:
             return
         wanted = self.without_structures
         requests = sum(not self.cache.has_systems(number) for number in wanted)
-        self._state_cost(f"Fetching the structures of {requests:,} reactions", requests)
+        self._state_cost(f"Fetching the structures of {counted(requests, 'reactions')}", requests)
         with progress_bar("Asking the hub", len(wanted), " reactions", self.job.progress, iterable=wanted) as bar:
             for numbers in chunked(sorted(wanted, key=self.cache.has_systems, reverse=True), STRUCTURES_PER_COMMIT):
                 hub = HubFile(self.source, [self.publication])

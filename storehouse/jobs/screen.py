@@ -18,6 +18,7 @@ from storehouse.store.database import Database
 from storehouse.store.models import name_of_key
 from storehouse.store.query import run_query
 from storehouse.vocabulary import NOT_ASSESSED
+from storehouse.wording import counted
 
 _ORR = """
 SELECT alloy, facet, termination, limiting_potential, uncertainty, limiting_step, d_oh, d_o, extrapolated, dft_d_o,
@@ -99,7 +100,8 @@ def screen(
     lacking = run_query(database, _LACKING, with_adsorbates)[0][0].as_py() if uses_geometry else 0
     if lacking:
         remarks.append(
-            f"{lacking:,} slabs lack a site whose structure is flagged, and may bind more strongly than shown. "
+            f"{counted(lacking, 'slabs lack')} a site whose structure is flagged, "
+            "and may bind more strongly than shown. "
             "The view missing_sites lists them, and `refine --flagged` settles them."
         )
     else:
@@ -109,7 +111,7 @@ def screen(
         reasons = run_query(database, _WHY_NOT, values | {"slabs": sorted(unranked)})["reason"].to_pylist()
         reasons = reasons or ["their generated structures are flagged"]
         remarks.append(
-            f"Not ranked: {len(asked - ranked):,} of {len(asked):,} slabs, because {'; and '.join(reasons)}."
+            f"Not ranked: {len(asked - ranked):,} of {counted(len(asked), 'slabs')}, because {'; and '.join(reasons)}."
         )
     if chosen.model.kind == "sites":
         (method,) = run_query(database, "SELECT method FROM models WHERE name = $model", {"model": name})[0].to_pylist()

@@ -136,6 +136,10 @@ def host(load: Callable[[], Hosted], workers: Workers | None) -> Local[Hosted] |
     return Remote(workers, load) if workers else Local(load())
 
 
+def used_device(network: Local[Any] | Remote[Any] | None) -> str:
+    return network.call(lambda own: str(next(own.parameters()).device)) if network else "cpu"
+
+
 @contextmanager
 def _as_worker_error() -> Iterator[None]:
     """Trouble with the machines must never be recorded as the failure of a structure."""

@@ -17,10 +17,6 @@ from storehouse.records import Model
 _SEEN = "seen_starts"  # beside the weights: the fingerprint of every start that the model trained on
 
 
-def device_of(network: torch.nn.Module) -> str:
-    return str(next(network.parameters()).device)
-
-
 def new_bridge(architecture: Architecture, seed: int) -> Bridge:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)

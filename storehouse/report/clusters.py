@@ -8,9 +8,10 @@ import numpy as np
 from storehouse.geometry.clusters import System
 from storehouse.report import cluster_figures as figures
 from storehouse.report.descriptors import FEWEST_FOR_UMAP, INSTALL_UMAP
-from storehouse.report.parts import Chart, Column, Listing, Row, Section, counted, formula, grouped, number
+from storehouse.report.parts import Chart, Column, Listing, Row, Section, formula, grouped, number
 from storehouse.report.reading import Tables, read_geometries
 from storehouse.store.database import Database
+from storehouse.wording import counted
 
 MOST_ROWS, GALLERY, COMPARED = 200, 12, 12
 MAPPED_ATOMS, MOST_MAPPED = 40_000, 1500
@@ -37,7 +38,7 @@ class _Cluster:
         section.findings = [" ".join(map(self._lowest, rankings)) or "No search has reached a minimum yet."]
         if evolutions:
             calls = sum(row["force_calls"] for row in evolutions)
-            section.findings.append(f"{counted(len(evolutions), 'evolution')} took {calls:,} force calls.")
+            section.findings.append(f"{counted(len(evolutions), 'evolutions')} took {calls:,} force calls.")
             section.cautions.append("A search cannot prove that its lowest minimum is the global one.")
             section.listings.append(self._evolutions(evolutions))
         for own in grouped(evolutions, "model", "preset").values():
@@ -60,7 +61,7 @@ class _Cluster:
         first = rows[0]
         gap = f", {rows[1]['above_lowest']:.3f} {self.unit} under the next" if len(rows) > 1 else ""
         return (
-            f"Under “{first['model']}”, the lowest of {counted(len(rows), 'minimum', 'minima')} is number "
+            f"Under “{first['model']}”, the lowest of {counted(len(rows), 'minima')} is number "
             f"{first['minimum_id']} ({first['shape']}), at {number(first['energy'], 3)} {self.unit}{gap}."
         )
 

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from storehouse.report import model_figures as figures
-from storehouse.report.parts import Chart, Row, Section, counted, grouped
+from storehouse.report.parts import Chart, Row, Section, grouped
 from storehouse.report.reading import Tables
+from storehouse.wording import counted
 
 _PURPOSES = {
     "bridge": "Generates a relaxed structure from a start",
@@ -43,7 +44,9 @@ def model_sections(tables: Tables, asked_for: bool) -> Iterator[Section]:
 
 def _training(section: Section, model: Row, record: Row) -> None:
     name, score = model["name"], record.get("validation")
-    amount = counted(record["alloys"], "alloy") if "alloys" in record else counted(record["pairs"]["training"], "pair")
+    amount = (
+        counted(record["alloys"], "alloys") if "alloys" in record else counted(record["pairs"]["training"], "pairs")
+    )
     section.facts |= {"Trained on": amount, "Data": "; ".join(record.get("data") or ["the store's own"])}
     if parent := model["parent"] or (record.get("parent") or {}).get("name"):
         section.facts["Fine-tuned from"] = parent
@@ -62,7 +65,7 @@ def _training(section: Section, model: Row, record: Row) -> None:
         section.charts.append(_by_adsorbate(name, record, "dmae", "pairs", "DMAE (Å)"))
     elif score:
         section.findings.append(
-            f"On {counted(score['alloys'], 'held-out alloy')}, its energies have an MAE of {score['mae']:.3f} "
+            f"On {counted(score['alloys'], 'held-out alloys')}, its energies have an MAE of {score['mae']:.3f} "
             f"eV, and its 90% interval holds {score['within_interval']:.0%} of them."
         )
         section.charts.append(_by_adsorbate(name, record, "mae", "count", "MAE (eV)"))
@@ -99,7 +102,7 @@ def _classifier(section: Section, name: str, scores: Row) -> None:
 def _parity(section: Section, summary: Row, rows: list[Row], is_trained: bool) -> None:
     seen = " That includes any alloys that it trained on, so it can flatter the model." * is_trained
     section.findings.append(
-        f"Against {counted(summary['count'], 'energy', 'energies')} of {summary['dft_method']} in this store, "
+        f"Against {counted(summary['count'], 'energies')} of {summary['dft_method']} in this store, "
         f"its MAE is {summary['mae']:.3f} eV.{seen}"
     )
     caption = f"Each slab and adsorbate that has a DFT energy in the store.{seen}"

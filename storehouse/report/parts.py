@@ -72,10 +72,6 @@ def formula(text: str) -> str:
     return re.sub(r"(?<=[A-Za-z])\d+", lambda count: count[0].translate(_SUBSCRIPTS), text)
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def number(value: float, digits: int = 2, error: float | None = None) -> str:
     """With a true minus sign, and no negative zero."""
     text = f"{value:z,.{digits}f}".replace("-", "\N{MINUS SIGN}")

@@ -7,11 +7,12 @@ from functools import partial
 
 from storehouse.errors import InputError
 from storehouse.report import screen_figures as figures
-from storehouse.report.parts import Chart, Column, Listing, Row, Section, counted, formula, grouped, number
+from storehouse.report.parts import Chart, Column, Listing, Row, Section, formula, grouped, number
 from storehouse.report.reading import Tables
 from storehouse.report.screen_figures import Scale
 from storehouse.surfaces.bulks import Alloy
 from storehouse.vocabulary import NOT_ASSESSED
+from storehouse.wording import counted
 
 MOST_ROWS = 2500
 _SLAB = [Column("name", "Alloy"), Column("facet", "Facet"), Column("top", "Top layer")]
@@ -73,9 +74,9 @@ def screen_sections(tables: Tables) -> Iterator[Section]:
 
 
 def _left_out(missing: list[Row], lowest: dict[tuple[int, str], Row]) -> str:
-    sites = counted(sum(row["count"] for row in missing), "site")
+    sites = counted(sum(row["count"] for row in missing), "sites")
     absent = {row["slab_id"] for row in missing if (row["slab_id"], row["adsorbate"]) not in lowest}
-    slabs = f", and with them {counted(len(absent), 'whole surface')} from a ranking" * bool(absent)
+    slabs = f", and with them {counted(len(absent), 'whole surfaces')} from a ranking" * bool(absent)
     return f"Flagged structures leave out {sites}{slabs}. `storehouse refine --flagged` relaxes them."
 
 
@@ -93,7 +94,7 @@ def _labelled(rows: list[Row]) -> list[Row]:
         flags = {
             "reference": row.get("reference_slab_id") == row["slab_id"],
             "extrapolated": row["extrapolated"],
-            f"{counted(row['sites_flagged'], 'site')} left out": row["sites_flagged"],
+            f"{counted(row['sites_flagged'], 'sites')} left out": row["sites_flagged"],
         }
         row["flags"] = [flag for flag, holds in flags.items() if holds]
     return rows
@@ -119,7 +120,7 @@ def _oxygen_reduction(section: Section, rows: list[Row], lowest: dict[tuple[int,
         row["step"] = figures.step_name(row["limiting_step"])
         row["structures"] = [lowest[row["slab_id"], adsorbate]["structure_id"] for adsorbate in ("OH", "O")]
     finding = (
-        f"{first['label']} ranks first of {counted(len(rows), 'surface')} for oxygen reduction, with a limiting "
+        f"{first['label']} ranks first of {counted(len(rows), 'surfaces')} for oxygen reduction, with a limiting "
         f"potential of {number(first['limiting_potential'], 2, first['uncertainty'])} V"
         f"{_doubt(first)}. Pt(111) has {figures.PLATINUM:.2f} V by construction."
     )
@@ -164,7 +165,7 @@ def _rivals(rows: Sequence[Row], losses: Sequence[float]) -> str:
         loss - losses[0] < max(rows[0]["uncertainty"] or 0, row["uncertainty"] or 0)
         for row, loss in zip(rows[1:], losses[1:], strict=True)
     )
-    return f" {counted(close, 'other is', 'others are')} within one standard deviation of the first." * bool(close)
+    return f" {counted(close, 'others are')} within one standard deviation of the first." * bool(close)
 
 
 def _scaling(oxygen: list[Row], lowest: dict[tuple[int, str], Row], lines: list[Row]) -> Chart:
@@ -186,7 +187,7 @@ def _hydrogen_evolution(section: Section, rows: list[Row], lowest: dict[tuple[in
         own = lowest[row["slab_id"], "H"]
         row.update(structures=[own["structure_id"]], dft_method=own["dft_method"])
     section.findings.append(
-        f"{first['label']} ranks first of {counted(len(rows), 'surface')} for hydrogen evolution, with a free energy "
+        f"{first['label']} ranks first of {counted(len(rows), 'surfaces')} for hydrogen evolution, with a free energy "
         f"of H of {number(first['free_energy'], 2, first['uncertainty'])} eV{_doubt(first)}."
         + _rivals(rows, [abs(row["free_energy"]) for row in rows])
     )
@@ -206,7 +207,7 @@ def _binding(section: Section, rows: list[Row]) -> None:
         row["structures"] = [row["structure_id"]]
     if not section.findings:
         section.findings.append(
-            f"Of {counted(len(rows), 'surface')}, {first['label']} binds {adsorbate} most strongly, "
+            f"Of {counted(len(rows), 'surfaces')}, {first['label']} binds {adsorbate} most strongly, "
             f"at {number(first['energy'], 2, first['uncertainty'])} eV{_doubt(first)}."
         )
     section.charts += _heat_maps(rows, Scale("energy", f"{adsorbate} adsorption energy (eV)", "cividis"), adsorbate)

@@ -18,13 +18,14 @@ from storehouse.report.descriptors import chosen_projection
 from storehouse.report.exhibits import read_exhibits
 from storehouse.report.models import model_sections
 from storehouse.report.page import Picture, render_page
-from storehouse.report.parts import Section, counted
+from storehouse.report.parts import Section
 from storehouse.report.reading import Tables, read_tables
 from storehouse.report.screens import screen_sections
 from storehouse.report.style import render
 from storehouse.report.viewer import installed_viewer
 from storehouse.store.database import Database
 from storehouse.vocabulary import FIGURE_FORMATS, PROJECTIONS, TOPICS
+from storehouse.wording import counted
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class WrittenReport:
     def __str__(self) -> str:
         lines = [f"Reported: {'; '.join(self.sections)}"]
         if self.figures:
-            lines.append(f"Figures: {counted(len(self.figures), 'file')} in {self.figures[0].parent}")
+            lines.append(f"Figures: {counted(len(self.figures), 'files')} in {self.figures[0].parent}")
         return "\n".join([*lines, f"Report: {self.path}"])
 
 

@@ -1,6 +1,6 @@
 """Pending work is a query: the inputs of a task that have no result, no failure and no live claim."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,6 +46,21 @@ def add_task(connection: Connection, kind: str, model: StoredModel, settings: di
     key = task_key(kind, model.key, settings)
     row = {"key": key, "kind": kind, "model_id": model.id, "settings": settings, "job_id": job_id}
     return Task(find_or_insert(connection, tables.tasks, [row])[0], key)
+
+
+def is_done(
+    connection: Connection,
+    kind: str,
+    model_key: str,
+    settings: dict[str, Any],
+    inputs: Callable[[StoredModel, Task], Select[Any]],
+) -> bool:
+    """Whether the store knows this task and has none of its `inputs` pending. It is asked before a model is loaded."""
+    key = task_key(kind, model_key, settings)
+    row = connection.execute(
+        select(tables.tasks.c.id, tables.tasks.c.model_id).where(tables.tasks.c.key == key)
+    ).first()
+    return row is not None and not has_any(connection, inputs(StoredModel(row.model_id, model_key), Task(row.id, key)))
 
 
 def among(ids: Sequence[int]) -> ColumnElement[bool]:

@@ -102,11 +102,22 @@ def test_output_formats_keep_text_as_text(cli, paired):
     ],
 )
 def test_light_commands_import_nothing_heavy(paired, arguments, absent):
+    assert not modules_of(arguments) & (absent | {"torch", "pymatgen", "numba"})
+
+
+@pytest.mark.parametrize("command", ["generate", "classify"])
+def test_finding_that_nothing_is_pending_loads_no_network(paired, command):
+    paired.generate()
+    paired.classify()
+    assert "torch" not in modules_of([command, "--pending"])
+
+
+def modules_of(arguments):
     script = f"from storehouse.cli.main import main; main({arguments}, standalone_mode=False)"
     script += "; import sys; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "storehouse.api" in loaded
-    assert not set(loaded) & (absent | {"torch", "pymatgen", "numba"})
+    return set(loaded)
 
 
 def test_a_url_in_the_wrong_place_keeps_its_password(cli):

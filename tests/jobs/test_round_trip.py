@@ -252,7 +252,7 @@ def test_a_restart_with_another_folders_incar_finds_its_own_structure(store):
 
 
 def test_only_the_newest_structure_of_a_start_is_written(guessed):
-    assert "1 structures gave way" in str(guessed.export_runs("runs", "gpaw", where="adsorbate = 'O'"))
+    assert "1 structure gave way" in str(guessed.export_runs("runs", "gpaw", where="adsorbate = 'O'"))
     assert list(folders()) == ["2", "H2", "H2O", "slab"]
 
 
@@ -260,7 +260,7 @@ def test_an_export_names_structures_that_may_waste_a_run(store):
     broken = slab("OH")
     broken.positions[-1] += (0, 0, 3)
     store.ingest_pairs([slab("O"), slab("OH")], [relaxed(slab("O"))[-1], broken], method="EMT")
-    assert "1 structures failed a check" in str(export(store, out="broken", where="flagged"))
+    assert "1 structure failed a check" in str(export(store, out="broken", where="flagged"))
     store.generate()
     assert "newer bridge" not in str(export(store, out="current", where="stage = 'generated'"))
     store.train_bridge("mine", parent="shipped", epochs=1, validation=0)

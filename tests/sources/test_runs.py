@@ -233,7 +233,7 @@ def test_runs_with_other_settings_never_meet(store, name, writer, change, method
 def test_a_named_method_joins_runs_and_says_where_they_differ(store):
     write("O.pwo", pw_log(relaxation()))
     write("clean.pwo", pw_log(relaxation(None), spin=True))
-    assert "differ from earlier ones of mine in their spin of Pt" in str(store.ingest_runs(".", method="mine"))
+    assert "differs from earlier ones of mine in its spin of Pt" in str(store.ingest_runs(".", method="mine"))
     assert scalar(store, "SELECT against_platinum FROM relative_energies") == 0
 
 

@@ -65,6 +65,11 @@ def test_a_bridge_that_arrives_late_is_no_newer_for_it(store, other):
         with each._database().reading() as connection:
             generated = read_families(connection, [1])[1].members[-1]
             assert [(models.name_of_id(connection, generated.model_id),)] == expected
+        folder = Path(f"runs-{id(each)}")
+        each.export_runs(folder, "gpaw", where="stage = 'generated'")
+        assert [path.name.split("-")[0] for path in folder.glob("[0-9]*")] == [str(generated.id)]
+        each.refine("emt", top=1)
+        assert rows(each, "SELECT parent_id FROM refinements") == [(generated.id,)]
 
 
 def test_a_fine_tune_stays_newer_than_a_parent_that_the_other_store_used_later(store, other):
