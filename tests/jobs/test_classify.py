@@ -45,7 +45,7 @@ def test_a_screen_says_when_a_slab_lacks_a_site(store, tmp_path):
     classifier = with_threshold(threshold, tmp_path / "one.safetensors")
     result = store.screen(alloys=["Pt"], adsorbates=["O"], model="emt", classifier=classifier)
     assert result.candidates["sites_flagged"].to_pylist() == [1]
-    assert any("lack a site" in remark for remark in result.remarks)
+    assert any("1 slab lacks a site" in remark for remark in result.remarks)
 
 
 @pytest.mark.parametrize("seed", range(3))

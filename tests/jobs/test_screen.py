@@ -112,4 +112,4 @@ def test_published_energies_stay_away_from_other_surfaces_of_the_same_metal(stor
 def test_the_reference_alone_is_no_result(cli):
     for _ in range(2):
         out = cli("screen", "--alloys", "Pt3Ni", "--skin", "Pt", status=1).stdout
-        assert "Not ranked: 1 of 1 slabs, because sites was not trained on faces, skins" in out
+        assert "Not ranked: 1 of 1 slab, because sites was not trained on faces, skins" in out
