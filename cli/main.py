@@ -18,7 +18,7 @@ from storehouse.cli.report import report
 from storehouse.cli.results import query, status, why
 from storehouse.cli.screening import enumerate_starts, score, screen
 from storehouse.cli.trust import classifier, classify, refine
-from storehouse.errors import StorehouseError, hide_passwords, is_out_of_memory
+from storehouse.errors import StorehouseError, hide_passwords, is_device_fault, is_out_of_memory
 from storehouse.version import VERSION
 
 _SECTIONS = {
@@ -39,7 +39,7 @@ def _as_message(error: Exception) -> click.ClickException:
     text = printable(hide_passwords(str(error)), keep="\n")
     if is_out_of_memory(error):
         return click.ClickException(f"Out of memory. {text}")
-    if isinstance(error, StorehouseError | OSError):
+    if isinstance(error, StorehouseError | OSError) or is_device_fault(error):
         return click.ClickException(text)
     return _Bug(f"Unexpected {type(error).__name__}: {text}\nTo see where, run it again as: storehouse --traceback ...")
 

@@ -1,6 +1,7 @@
 -- Every model and outside method. `key` is the hash of its weights and settings. `method` is whose energies it gives.
 -- The newest has the highest `recency`. Ids would follow the order of merges, so it goes by the first job, in whichever
--- store, that trained or used the model or a fine-tune of it. `oldest_first` in store/models.py must agree.
+-- store, that trained or used the model or a fine-tune of it. A removed job still counts, unless it came
+-- with a merge that was removed. `oldest_first` in store/models.py must agree.
 WITH named AS (
     SELECT model_id, arg_min(name, job_id) AS name, string_agg(name, ', ' ORDER BY name) AS names
     FROM raw.model_names
@@ -11,7 +12,7 @@ used AS (
     FROM (
         SELECT unnest([m.id, m.parent_id]) AS model_id, j.started_at
         FROM raw.jobs AS j JOIN raw.models AS m ON m.key = j.model_key
-        WHERE j.state != 'removed'
+        WHERE j.state != 'removed' OR NOT EXISTS (FROM raw.jobs WHERE id = j.merged_by AND state = 'removed')
     )
     GROUP BY model_id
 )

@@ -1,5 +1,6 @@
 """Choose a device, and cut work into passes that fit it. PyTorch loads only when it is needed."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,16 +14,19 @@ GPU = "cuda"
 _CPU_ROOM = 2**30
 
 
+def check_device_name(name: str) -> None:
+    if not re.fullmatch(rf"auto|cpu|{GPU}(:[0-9]+)?", name):
+        raise InputError(f"{name!r} is not a device. Use auto, cpu, cuda or cuda:N.")
+
+
 def pick_device(name: str) -> str:
     """`auto` is CUDA where there is a GPU."""
+    check_device_name(name)
     if name == "cpu":
         return name
-    kind, _, number = name.partition(":")
-    if name != "auto" and not (kind == GPU and (name == kind or number.isdecimal())):
-        raise InputError(f"{name!r} is not a device. Use auto, cpu, cuda or cuda:N.")
     import torch
 
-    count = torch.get_device_module(GPU).device_count()
+    count, number = torch.get_device_module(GPU).device_count(), name.partition(":")[2]
     if name == "auto":
         return GPU if count and torch.get_device_module(GPU).is_available() else "cpu"
     if int(number or 0) >= count:

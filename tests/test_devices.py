@@ -195,7 +195,7 @@ def test_a_structure_too_large_for_the_gpu_stays_pending(store):
     store.ingest_structures(slab("O"), stage="initial")
     status, output = on_simulated_gpu(refine_in, store.location, 12 * MEGABYTE)
     assert status == 1
-    assert "Out of memory. One structure alone needs more, and stays pending" in output
+    assert "Out of memory. 1 structure stays pending (structure 1)" in output
     assert scalar(store, "SELECT count(*) FROM failures") == 0
 
 
@@ -222,6 +222,14 @@ def test_a_gpu_that_breaks_fails_no_structure(store):
     broken = RuntimeError("CUDA error: uncorrectable ECC error encountered")
     with patch.object(CHGNetModel, "relax", side_effect=broken), pytest.raises(WorkerError, match=r"GPU failed.*ECC"):
         store.refine("chgnet", where="true")
+    assert scalar(store, "SELECT count(*) FROM failures") == 0
+
+
+def test_nor_does_it_under_a_calculator_in_a_rerank(store):
+    store.evolve("Au7", "gupta", max_force_calls=1500)
+    broken = RuntimeError("CUDA error: uncorrectable ECC error encountered")
+    with patch("ase.calculators.emt.EMT.calculate", side_effect=broken), pytest.raises(WorkerError, match="GPU failed"):
+        store.rerank("Au7", "emt")
     assert scalar(store, "SELECT count(*) FROM failures") == 0
 
 

@@ -16,7 +16,7 @@ from ase.io.jsonio import default as ase_json
 
 from storehouse.energy.interface import EnergyModel, Prediction
 from storehouse.energy.outside import bare_atoms, cause, chatter_to_stderr, file_hash
-from storehouse.errors import InputError
+from storehouse.errors import InputError, is_device_fault, is_out_of_memory
 from storehouse.geometry.structures import Batch, Structure
 from storehouse.hashing import content_key
 
@@ -42,8 +42,7 @@ class CalculatorModel(EnergyModel):
             forces = np.array(atoms.get_forces(), dtype=float).reshape(len(atoms), 3)
             return float(atoms.get_potential_energy()), forces
         except Exception as error:
-            # Running out of memory is no fault of the input. PyTorch's error for it is a RuntimeError.
-            if type(error).__name__.endswith("MemoryError"):
+            if is_out_of_memory(error) or is_device_fault(error):  # no fault of the input
                 raise
             raise InputError(f"the calculator failed on {structure.formula}: {cause(error)}") from error
 

@@ -25,6 +25,7 @@ class EnergyModel(ABC):
     """A back end gives `settings` that identify it by content, and implements `_predict`."""
 
     force_tolerance = 5e-3  # eV/Å to which a cluster is relaxed; networks compute in single precision
+    is_batched = False  # whether it takes structures together, not one after another
     error: InputError | None = None  # the last that a forgiving model swallowed
 
     def __init__(self, settings: dict[str, Any], kind: str, elements: Iterable[str] | None, device: str) -> None:

@@ -20,6 +20,8 @@ _PASSES_TOGETHER = 8  # in one descent, so that passes stay full as structures f
 
 
 class NetworkModel(RelaxingModel):
+    is_batched = True
+
     @abstractmethod
     def prepare(self, batch: Batch) -> Potential:
         """Send what else the network needs of `batch`. The result takes any part of it, at any positions."""

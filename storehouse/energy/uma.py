@@ -1,6 +1,7 @@
 """UMA through fairchem-core: a pretrained model by name, or a checkpoint file, with one of its tasks."""
 
 from contextlib import AbstractContextManager, nullcontext
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,7 @@ class UmaModel(NetworkModel):
 
     def _graph(self, part: Resident, positions: Tensor, cells: Tensor) -> AtomicData:
         """Without edges: the network finds them on the device."""
-        return AtomicData(
+        graph = AtomicData(
             pos=positions.float(),
             atomic_numbers=part.numbers,
             cell=cells,
@@ -83,6 +84,10 @@ class UmaModel(NetworkModel):
             sid=[""] * len(part),
             dataset=[self._task] * len(part),
         )
+        # Without these, AllScAIP takes the whole part for one structure.
+        sizes = part.sizes.tolist()
+        graph.assign_batch_stats({"pos": [0, *accumulate(sizes)]}, {}, {}, sizes)
+        return graph
 
 
 def _axes(structure: Structure) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 from ase.data import atomic_numbers
 from sqlalchemy import Connection, Row
 
+from storehouse.devices import check_device_name
 from storehouse.geometry.lattice import displacements
 from storehouse.jobs.catalogue import choose_model
 from storehouse.jobs.runner import Failure, begin_task, run_pending, running
@@ -22,6 +23,7 @@ from storehouse.store.structures import load_positions
 def classify(
     database: Database, model: str, device: str, retry_failed: bool, progress: bool, workers: Workers | None
 ) -> Report:
+    check_device_name(device)
     name, chosen = choose_model(database, model, "classifier")
     with database.reading() as connection:
         is_idle = not retry_failed and work.is_done(connection, "classify", chosen.key, {}, trust.unclassified)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlalchemy import Connection, Row
 
+from storehouse.devices import check_device_name
 from storehouse.errors import InputError
 from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import VACUUM, find_layout
@@ -53,6 +54,7 @@ def generate(
         raise InputError(f"The number of samples must be between 1 and {MOST_SAMPLES}, not {samples}.")
     if samples > 1 and not noise:
         raise InputError("Without noise every sample is the same. Add a noise level, such as --noise 0.5.")
+    check_device_name(device)
     name, chosen = choose_model(database, model, "bridge")
     elements, coverage = set(chosen.settings["elements"]), set((chosen.training or {})["coverage"])
     parameters = {"model": name, "noise": noise, "samples": samples, "retry_failed": retry_failed}

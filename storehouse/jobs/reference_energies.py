@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Row
 from storehouse.devices import Passes
 from storehouse.energy.descent import Rule
 from storehouse.energy.interface import EnergyModel
-from storehouse.energy.relax import RelaxingModel, relax
+from storehouse.energy.relax import relax
 from storehouse.errors import InputError
 from storehouse.geometry.checks import Verdict, check_structures
 from storehouse.geometry.layout import find_layout
@@ -115,7 +115,7 @@ class References:
     def _relax_all(self, potential: EnergyModel, starts: Sequence[NewStructure]) -> dict[str, Total | Failure]:
         """Enough at a time to keep a GPU or the workers busy. A calculator, which may take hours, gets one."""
         passes = _PASSES_PER_COMMIT + (self.job.workers.count() if self.job.workers else 0)
-        groups = Passes(passes * potential.passes.size if isinstance(potential, RelaxingModel) else 1)
+        groups = Passes(passes * potential.passes.size if potential.is_batched else 1)
         outcomes = []
         for group in groups.split(np.array([len(start.frame.structure) for start in starts])):
             outcomes += isolating_failures(lambda some: self._relax(potential, some), [starts[i] for i in group])

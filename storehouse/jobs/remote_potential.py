@@ -13,7 +13,7 @@ from storehouse.errors import WorkerError
 from storehouse.geometry.structures import Batch
 from storehouse.jobs.workers import Remote, Workers
 
-_FACTS = ("identity", "kind", "elements", "device", "passes", "force_tolerance")
+_FACTS = ("identity", "kind", "elements", "device", "passes", "force_tolerance", "is_batched")
 
 
 class RemotePotential(DistantModel):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -16,11 +16,12 @@ from storehouse.energy.interface import EnergyModel
 from storehouse.errors import InputError, StoreError, WorkerError, is_device_fault, is_out_of_memory
 from storehouse.jobs.workers import Workers
 from storehouse.progress import progress_bar
-from storehouse.records import Model, Report, Skip
+from storehouse.records import MOST_NAMED, Model, Report, Skip
 from storehouse.store import jobs, work
 from storehouse.store.database import Database
 from storehouse.store.models import StoredModel, add_model
 from storehouse.store.structures import load_rows
+from storehouse.wording import counted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,6 +31,7 @@ BATCH_SECONDS = 5.0  # about the most that a kill can lose
 SPAN = 8192  # ids that one claim looks through, so that its cost does not grow with the store
 BEATS_PER_LEASE = 10
 MOST_IN_FLIGHT = 256  # batches
+MOST_TOO_LARGE = 100  # in a row; by then it is the machine that lacks memory
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,13 @@ class Job:
     report: Report
     progress: bool
     workers: Workers | None = None
+    too_large: list[Skip] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Failure:
     reason: str
+    lacks_memory: bool = False  # so the structure stays pending
 
 
 @contextmanager
@@ -70,7 +74,9 @@ def running(
 
     try:
         with database.guarded(guard), _heartbeat(database, job_id), database.patiently():
-            yield Job(job_id, database, report, progress, workers)
+            yield (job := Job(job_id, database, report, progress, workers))
+            if job.too_large:
+                raise _out_of_memory(job)
     except BaseException as error:
         # If the store itself is the trouble, the next job marks this one as killed.
         with suppress(StoreError):
@@ -78,6 +84,12 @@ def running(
         raise
     with database.patiently():
         end("finished", str(report))
+
+
+def _out_of_memory(job: Job) -> MemoryError:
+    named = "; ".join(skip.where for skip in job.too_large[:MOST_NAMED])
+    what = counted(len(job.too_large), "structures stay pending")
+    return MemoryError(f"{what} ({named}): {job.too_large[0].reason}\n{job.report}")
 
 
 @contextmanager
@@ -170,6 +182,7 @@ class Queue:
         with job.database.reading() as connection:
             self.size, first, self._last = work.extent(connection, inputs)
         self._after = first - 1 if self.size else 0
+        self._too_large_in_a_row = 0
         self._passed_over: set[int] = set()  # what others held, and may yet abandon
 
     def claim(self, size: int) -> list[Row[Any]]:
@@ -206,11 +219,16 @@ class Queue:
         with job.database.writing() as connection:
             held = work.release(connection, self.task, self.inputs, [row.id for row in rows], job.id)
             own = {row.id: outcome for row, outcome in zip(rows, outcomes, strict=True) if row.id in held}
-            failed = {structure_id: each.reason for structure_id, each in own.items() if isinstance(each, Failure)}
+            undone = {structure_id: each for structure_id, each in own.items() if isinstance(each, Failure)}
+            failed = {structure_id: each.reason for structure_id, each in undone.items() if not each.lacks_memory}
             append(connection, [each for each in own.values() if not isinstance(each, Failure)])
             work.add_failures(connection, self.task, failed, job.id)
-        for structure_id, reason in failed.items():
-            job.report.fail(Skip(f"structure {structure_id}", reason))
+        for structure_id, each in undone.items():
+            note = job.too_large.append if each.lacks_memory else job.report.fail
+            note(Skip(f"structure {structure_id}", each.reason))
+        self._too_large_in_a_row = self._too_large_in_a_row + len(own) if len(undone) - len(failed) == len(own) else 0
+        if self._too_large_in_a_row >= MOST_TOO_LARGE:
+            raise _out_of_memory(job)
         if lost := len(rows) - len(own):
             job.report.notes["were taken over by another job while this one could not renew its claim"] += lost
 
@@ -237,9 +255,7 @@ def isolating_failures(
         if is_device_fault(error):
             raise WorkerError(f"The GPU failed, and the work stays pending. {cause}") from error
         if len(items) == 1:
-            if is_out_of_memory(error):
-                raise MemoryError(f"One structure alone needs more, and stays pending: {error}") from error
-            return [Failure(cause)]
+            return [Failure(cause, is_out_of_memory(error))]
     # Only here, past the handler, has the error let go of the batch's memory.
     half = len(items) // 2
     return isolating_failures(compute, items[:half]) + isolating_failures(compute, items[half:])

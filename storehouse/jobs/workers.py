@@ -17,7 +17,9 @@ from storehouse.version import VERSION
 
 Hosted = TypeVar("Hosted")
 Result = TypeVar("Result")
+ErrorIn = Callable[[Any], Exception | None]
 CONNECT_SECONDS = 20
+MOST_OPINIONS = 4  # workers that try one call
 PATIENCE_SECONDS = 5  # between looks at whether a worker is still there
 KEPT_MODELS = 3  # by one worker
 
@@ -75,6 +77,7 @@ class Remote(Generic[Hosted]):
 
     def __init__(self, workers: Workers, load: Callable[[], Hosted]) -> None:
         self.workers, self._suspects = workers, set[str]()
+        self._proven: dict[str, set[str]] = {}  # by function, the workers that have run it without trouble
         # A task of its own, so that weights travel once per worker, and again if that worker is lost.
         with _as_worker_error():
             self._recipe = workers.client.submit(_Recipe(uuid.uuid4().hex, VERSION, load).itself, pure=False)
@@ -86,50 +89,63 @@ class Remote(Generic[Hosted]):
         self,
         function: Callable[..., Result],
         calls: Sequence[tuple[Any, ...]],
-        error_in: Callable[[Result], Exception | None] = lambda result: None,
+        error_in: ErrorIn = lambda result: None,
     ) -> list[Result]:
         """`function(model, *arguments)` for each call. What the function raises is raised here.
 
-        An error, raised or found by `error_in`, counts only if another worker meets one too.
+        An error, raised or found by `error_in`, may be the worker's own, so others try the call too.
         """
-
-        def error_of(answer: _Answer) -> Exception | None:
-            return answer.error or error_in(answer.value)
-
         with _as_worker_error():
-            futures = [self._submit(_Call(function, each)) for each in calls]
+            sound = list(self.workers.client.nthreads().keys() - self._suspects) if self._suspects else []
+            tasks = [_Call(function, each) for each in calls]
+            futures = [self._submit(task, workers=sound or None, allow_other_workers=bool(sound)) for task in tasks]
             answers: list[_Answer] = [future.result() for future in futures]
-            for index, first in enumerate(answers):
-                second = self._elsewhere(_Call(function, calls[index]), first.worker) if error_of(first) else None
-                if second and not error_of(second):
-                    self._suspect(first.worker, error_of(first))
-                    answers[index] = second
-                elif first.error:
+            proven = self._proven.setdefault(getattr(function, "__name__", ""), set())
+            proven.update(answer.worker for answer in answers if not answer.trouble(error_in))
+            for index, task in enumerate(tasks):
+                answers[index] = self._confirmed(task, answers[index], proven, error_in)
+                if answers[index].error:
                     break
         if error := next((answer.error for answer in answers if answer.error), None):
             raise error
         return [answer.value for answer in answers]
 
-    def _submit(self, call: "_Call", workers: list[str] | None = None) -> Any:
+    def _submit(self, call: "_Call", **where: Any) -> Any:
         # Without a key, Dask names a task by printing all its arguments.
-        return self.workers.client.submit(call, self._recipe, key=f"storehouse-{uuid.uuid4()}", workers=workers)
+        return self.workers.client.submit(call, self._recipe, key=f"storehouse-{uuid.uuid4()}", **where)
 
-    def _elsewhere(self, call: "_Call", worker: str) -> "_Answer | None":
-        """On another machine if there is one. None without another worker."""
-        client, machine = self.workers.client, urlsplit(worker).hostname
-        while others := client.nthreads().keys() - self._suspects - {worker}:
-            chosen = [other for other in others if urlsplit(other).hostname != machine] or list(others)
-            future = self._submit(call, chosen)
+    def _confirmed(self, call: "_Call", first: "_Answer", proven: set[str], error_in: ErrorIn) -> "_Answer":
+        """The first answer without trouble. A second worker that has done such work before settles it either way."""
+        troubles, answer = dict[str, Exception](), first
+        while trouble := answer.trouble(error_in):
+            troubles[answer.worker] = trouble
+            is_settled = len(troubles) == MOST_OPINIONS or (
+                answer is not first and answer.worker in proven - self._suspects
+            )
+            if is_settled or not (other := self._elsewhere(call, set(troubles), proven)):
+                return first
+            answer = other
+        proven.add(answer.worker)
+        for worker in troubles.keys() - self._suspects:
+            self._suspects.add(worker)
+            print(f"The Dask worker {worker} failed where another did not: {troubles[worker]}", file=sys.stderr)
+        return answer
+
+    def _elsewhere(self, call: "_Call", tried: set[str], proven: set[str]) -> "_Answer | None":
+        """On the most trusted of the other workers, if there are any."""
+        client, machines = self.workers.client, {urlsplit(worker).hostname for worker in tried}
+
+        def trust(worker: str) -> tuple[bool, ...]:
+            return worker not in self._suspects, worker in proven, urlsplit(worker).hostname not in machines
+
+        while others := client.nthreads().keys() - tried:
+            most = max(map(trust, others))
+            future = self._submit(call, workers=(chosen := [other for other in others if trust(other) == most]))
             while future.done() or client.nthreads().keys() & chosen:  # or it would wait for them for ever
                 with suppress(TimeoutError):
                     return future.result(PATIENCE_SECONDS)
             future.cancel()
         return None
-
-    def _suspect(self, worker: str, error: Exception | None) -> None:
-        if worker not in self._suspects:
-            self._suspects.add(worker)
-            print(f"The Dask worker {worker} failed where another did not: {error}", file=sys.stderr)
 
 
 def host(load: Callable[[], Hosted], workers: Workers | None) -> Local[Hosted] | Remote[Hosted]:
@@ -156,6 +172,9 @@ class _Answer(NamedTuple):
     worker: str
     value: Any
     error: Exception | None = None
+
+    def trouble(self, error_in: ErrorIn) -> Exception | None:
+        return self.error or error_in(self.value)
 
 
 @dataclass(frozen=True)

@@ -60,13 +60,17 @@ def count_bare_starts(connection: Connection) -> int:
     return connection.scalar(statement) or 0
 
 
+def adsorption_key(structure_key: str, model_key: str) -> str:
+    return content_key(structure_key, model_key, "adsorption")
+
+
 def add_adsorption_energies(
     connection: Connection, results: Sequence[Adsorption], model: StoredModel, job_id: int
 ) -> None:
     rows = [
         {name: getattr(result, name) for name in ("structure_id", "energy", "uncertainty", "extrapolated")}
         | {
-            "key": content_key(result.structure_key, model.key, "adsorption"),
+            "key": adsorption_key(result.structure_key, model.key),
             "model_id": model.id,
             "kind": "adsorption",
             "job_id": job_id,

@@ -57,7 +57,7 @@ class MethodMatch:
         names = [method.name for method in self._theirs]
         if unknown := sorted({*renamed, *(set(same) - set(renamed.values()))} - set(names)):
             raise InputError(f"The other store has no method {unknown[0]!r}. It has: {', '.join(names) or 'none'}.")
-        self._moved: dict[int, tuple[str, _Method]] = {}  # by its id in the source: its key there, and its new self
+        self.moved: dict[int, tuple[str, _Method]] = {}  # by its id in the source: its key there, and its new self
         ours, taken, doubts = {own.model.key: own for own in self._ours}, dict[str, str](), list[str]()
         for method in self._theirs:
             kin = self._kin(method)
@@ -67,7 +67,7 @@ class MethodMatch:
             elif len(kin) == 1:
                 new = replace(method, name=kin[0].name, model=kin[0].model)
             if (key := new.model.key) != method.model.key:
-                self._moved[method.id] = method.model.key, new
+                self.moved[method.id] = method.model.key, new
             if taken.setdefault(key, method.name) != method.name:
                 raise InputError(
                     f"The other store's methods {taken[key]!r} and {method.name!r} would both be {new.name!r} here. "
@@ -131,26 +131,26 @@ class MethodMatch:
 
     def _rekeyed(self, method_id: int, keys: Iterable[str]) -> list[str]:
         """A result's key says whose it is. With XOR, one that is renamed back has its first key again."""
-        if method_id not in self._moved:
+        if method_id not in self.moved:
             return list(keys)
-        old, new = self._moved[method_id]
+        old, new = self.moved[method_id]
         change = int(old, 16) ^ int(new.model.key, 16)
         return [f"{int(key, 16) ^ change:032x}" for key in keys]
 
     def rename(self, table: Table, rows: list[Values]) -> None:
         """Make rows of the source, whose ids are still their own, those of the methods as they are named here."""
-        if not self._moved:
+        if not self.moved:
             return
-        keys = {old: new.model.key for old, new in self._moved.values()}
-        names = {old.name: self._moved[old.id][1].name for old in self._theirs if old.id in self._moved}
+        keys = {old: new.model.key for old, new in self.moved.values()}
+        names = {old.name: self.moved[old.id][1].name for old in self._theirs if old.id in self.moved}
         for row in rows:
             method_id = row["id"] if table is tables.models else row.get("model_id", 0)
             if table is tables.jobs:
                 row["model_key"] = keys.get(row["model_key"], row["model_key"])
             elif table is tables.models and (predicted := (row["training"] or {}).get("method")) in names:
                 row["training"]["method"] = names[predicted]
-            elif method_id in self._moved:
-                new = self._moved[method_id][1]
+            elif method_id in self.moved:
+                new = self.moved[method_id][1]
                 if table is tables.models:
                     row["key"], row["settings"] = new.model.key, new.model.settings
                 elif table is tables.model_names:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Table, delete, select, update
 
 from storehouse.hashing import content_key
 from storehouse.store import cluster_tables, tables
+from storehouse.store.energies import adsorption_key
 from storehouse.store.merging import Merge, Rule
 from storehouse.store.rows import Values
 from storehouse.store.slabs import keys_of_slabs, site_key
@@ -52,6 +53,26 @@ def _sites(merge: Merge, rows: list[Values]) -> list[Values]:
     """Their slab may have been matched to one with another key."""
     slab_keys = keys_of_slabs(merge.target, {row["slab_id"] for row in rows})
     return [row | {"key": site_key(slab_keys[row["slab_id"]], row["label"])} for row in rows]
+
+
+def _energies(merge: Merge, rows: list[Values]) -> list[Values]:
+    """A renamed method's sums take the keys that `score` gives them here."""
+    if not merge.methods.moved:
+        return rows
+    terms = tables.energy_terms.c.energy_id
+    summed = set(merge.source.scalars(select(terms).where(terms.in_([row["id"] for row in rows]))))
+    sums = [row for row in rows if row["id"] in summed]
+    structures, models = (
+        dict(
+            merge.target.execute(
+                select(table.c.id, table.c.key).where(table.c.id.in_({row[link] for row in sums}))
+            ).all()
+        )
+        for table, link in ((tables.structures, "structure_id"), (tables.models, "model_id"))
+    )
+    for row in sums:
+        row["key"] = adsorption_key(structures[row["structure_id"]], models[row["model_id"]])
+    return rows
 
 
 def _reactions(merge: Merge, rows: list[Values]) -> list[Values]:
@@ -121,6 +142,7 @@ RULES: dict[Table, Rule] = {
     tables.jobs: _jobs,
     tables.model_names: _model_names,
     tables.sites: _sites,
+    tables.energies: _energies,
     tables.reactions: _reactions,
     cluster_tables.evolutions: _evolutions,
 }

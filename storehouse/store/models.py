@@ -35,10 +35,11 @@ def name_of_id(connection: Connection, model_id: int) -> str:
 
 def oldest_first(connection: Connection, kind: str) -> list[int]:
     """Ids in the order of `recency` in the view `models`, which says why."""
-    jobs, own, kin = tables.jobs, tables.jobs.alias(), _models.alias()
+    jobs, own, merge, kin = tables.jobs, tables.jobs.alias(), tables.jobs.alias(), _models.alias()
     first_use = select(func.min(jobs.c.started_at)).join_from(jobs, kin, kin.c.key == jobs.c.model_key)
+    is_unmerged = select(merge.c.id).where(merge.c.id == jobs.c.merged_by, merge.c.state == "removed").exists()
     first_use = first_use.where(
-        (kin.c.id == _models.c.id) | (kin.c.parent_id == _models.c.id), jobs.c.state != "removed"
+        (kin.c.id == _models.c.id) | (kin.c.parent_id == _models.c.id), (jobs.c.state != "removed") | ~is_unmerged
     )
     statement = select(_models.c.id).join(own, own.c.id == _models.c.job_id).where(_models.c.kind == kind)
     since = func.coalesce(first_use.scalar_subquery(), own.c.started_at)

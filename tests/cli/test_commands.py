@@ -106,10 +106,11 @@ def test_light_commands_import_nothing_heavy(paired, arguments, absent):
 
 
 @pytest.mark.parametrize("command", ["generate", "classify"])
-def test_finding_that_nothing_is_pending_loads_no_network(paired, command):
+def test_finding_that_nothing_is_pending_loads_no_network(paired, command, cli):
     paired.generate()
     paired.classify()
     assert "torch" not in modules_of([command, "--pending"])
+    assert "is not a device" in cli(command, "--pending", "--device", "gpu9", status=1).output
 
 
 def modules_of(arguments):

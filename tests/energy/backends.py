@@ -97,10 +97,6 @@ def write_tiny_mace(path, seed=0, heads=("Default",)):
 
 
 def write_tiny_uma(path, seed=0):
-    import hydra
-    import torch
-    from fairchem.core.units.mlip_unit.api.inference import MLIPInferenceCheckpoint
-
     tasks = ["oc20", "omat", "omol"]
     config = {
         "_target_": "fairchem.core.models.base.HydraModel",
@@ -131,6 +127,27 @@ def write_tiny_uma(path, seed=0):
             }
         },
     }
+    return _write_fairchem(path, config, tasks, seed)
+
+
+def write_tiny_allscaip(path):
+    """fairchem's other kind of network, which reads a batch in its own way."""
+    module = "fairchem.core.models.allscaip.AllScAIP.AllScAIP"
+    backbone = {"model": f"{module}Backbone", "dataset_list": ["omol"], "regress_forces": True, "direct_forces": True}
+    backbone |= {"hidden_size": 16, "num_layers": 1, "use_compile": False, "use_padding": False}
+    backbone |= {"max_num_elements": 100, "max_atoms": 100, "max_batch_size": 16, "max_radius": 6.0}
+    backbone |= {"knn_k": 8, "knn_pad_size": 12, "atten_name": "math", "atten_num_heads": 2}
+    backbone |= {"freequency_list": [2, 2, 4], "edge_distance_expansion_size": 16}
+    heads = {"omol_energy": {"module": f"{module}EnergyHead"}, "omol_forces": {"module": f"{module}DirectForceHead"}}
+    config = {"_target_": "fairchem.core.models.base.HydraModel", "model_id": "tiny", "backbone": backbone}
+    return _write_fairchem(path, config | {"heads": heads}, ["omol"], 0)
+
+
+def _write_fairchem(path, config, tasks, seed):
+    import hydra
+    import torch
+    from fairchem.core.units.mlip_unit.api.inference import MLIPInferenceCheckpoint
+
     torch.manual_seed(seed)
     network = hydra.utils.instantiate(config)
     averaged = torch.optim.swa_utils.AveragedModel(network)

@@ -8,8 +8,8 @@ from ase.build import molecule
 
 from storehouse.energy.loading import load_energy_model
 from storehouse.errors import InputError
-from tests.energy.backends import NEEDS_UMA, uma_calculator, write_tiny_uma
-from tests.helpers import batch_of
+from tests.energy.backends import NEEDS_UMA, uma_calculator, write_tiny_allscaip, write_tiny_uma
+from tests.helpers import batch_of, slab
 
 pytestmark = NEEDS_UMA
 DOWNLOAD = "fairchem.core.calculate.pretrained_mlip.hf_hub_download"
@@ -36,6 +36,13 @@ def test_the_identity_follows_the_weights_and_the_task_and_not_the_name(path, pr
     shutil.copy(path, "copy.pt")
     assert key(path) == key("copy.pt@oc20") == pretrained.identity.key
     assert len({key(path), key(f"{path}@omat"), key(write_tiny_uma("copy.pt", seed=1))}) == 3
+
+
+def test_allscaip_keeps_the_structures_of_a_pass_apart():
+    model = load_energy_model(f"uma:{write_tiny_allscaip('other.pt')}@omol")
+    for images in ([molecule("H2O"), molecule("CH4")], [slab("O"), slab("O", "hcp")]):
+        alone = [model.evaluate(batch_of(atoms)).energies[0] for atoms in images]
+        assert model.evaluate(batch_of(*images)).energies == pytest.approx(alone, abs=1e-3)
 
 
 @pytest.mark.parametrize("task", ["omat", "omol"])

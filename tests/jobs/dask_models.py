@@ -36,12 +36,13 @@ class dying(EMT):
         super().calculate(*arguments)
 
 
-class broken_on_one(EMT):
-    """The first worker to calculate never can."""
+class broken_on_two(EMT):
+    """The first two workers to calculate never can."""
 
     def calculate(self, *arguments):
-        with suppress(FileExistsError):
-            note("broken").symlink_to(str(os.getpid()))
-        if note("broken").readlink().name == str(os.getpid()):
-            raise OSError("the scratch disk is gone")
+        for place in (note("first"), note("second")):
+            with suppress(FileExistsError):
+                place.symlink_to(str(os.getpid()))
+            if place.readlink().name == str(os.getpid()):
+                raise OSError("the scratch disk is gone")
         super().calculate(*arguments)

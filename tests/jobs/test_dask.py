@@ -1,4 +1,4 @@
-"""On a real scheduler and two worker processes, all on loopback."""
+"""On a real scheduler and three worker processes, all on loopback."""
 
 import os
 import signal
@@ -28,7 +28,7 @@ def notes(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cluster(notes):
     options = {"host": "127.0.0.1", "dashboard_address": None, "env": {NOTES: str(notes)}, "memory_limit": None}
-    with LocalCluster(n_workers=2, threads_per_worker=1, local_directory=str(notes), **options) as started:
+    with LocalCluster(n_workers=3, threads_per_worker=1, local_directory=str(notes), **options) as started:
         yield started
 
 
@@ -58,7 +58,7 @@ def test_each_worker_loads_the_model_once_and_this_process_never(store, cluster,
     store.ingest_structures(many_starts(20), stage="initial")
     cli("refine", "--where", "true", "--model", f"{MODULE}:noting", "--scheduler", cluster.scheduler_address)
     loads = (notes / "loads").read_text().split()
-    assert len(loads) == len(set(loads)) == 2
+    assert len(loads) == len(set(loads)) >= 2
     assert str(os.getpid()) not in loads
     assert scalar(store, "SELECT count(*) FROM refinements") == 20
 
@@ -70,12 +70,12 @@ def test_a_structure_that_fails_on_a_worker_fails_alone(spread):
     assert rows(spread, "SELECT alloy FROM refinements") == [("Pt",)]
 
 
-def test_a_broken_worker_is_named_and_fails_no_structure(spread, capsys):
+def test_broken_workers_are_named_and_fail_no_structure(spread, capsys):
     spread.ingest_structures(many_starts(6), stage="initial")
     spread.evolve("Au7", "gupta", max_force_calls=1500)
-    assert not spread.refine(f"{MODULE}:broken_on_one", where="stage = 'initial'").failed
-    assert capsys.readouterr().err.count("failed where another did not: the calculator failed") == 1
-    spread.rerank("Au7", f"{MODULE}:broken_on_one", top=3)
+    assert not spread.refine(f"{MODULE}:broken_on_two", where="stage = 'initial'").failed
+    assert capsys.readouterr().err.count("failed where another did not: the calculator failed") == 2
+    spread.rerank("Au7", f"{MODULE}:broken_on_two", top=3)
     assert scalar(spread, "SELECT count(*) FROM ranked_minima WHERE model LIKE 'ase:%'") == 3
     assert rows(spread, "SELECT (SELECT count(*) FROM failures), count(*) FROM refinements") == [(0, 6)]
 

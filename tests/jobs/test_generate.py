@@ -112,12 +112,20 @@ def test_an_exception_is_pinned_on_its_structure(store, sabotage):
 
 
 def test_running_out_of_memory_leaves_the_start_pending(store, sabotage):
-    store.ingest_structures([*many_starts(runner.FIRST_BATCH), slab("S")], stage="initial")
+    store.ingest_structures([slab("S"), *many_starts(runner.FIRST_BATCH)], stage="initial")
     sabotage(RuntimeError("CUDA out of memory"))
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match=r"1 structure stays pending \(structure 1\).*\nAdded: 16"):
         store.generate()
     assert {"item": "pending for shipped", "count": 1} in store.status().to_pylist()
     assert scalar(store, "SELECT count(*) FROM claims") == 0
+
+
+def test_a_machine_without_memory_stops_early(store, sabotage, monkeypatch):
+    monkeypatch.setattr(runner, "MOST_TOO_LARGE", runner.FIRST_BATCH)
+    store.ingest_structures([slab("S", height=1.5 + index / 100) for index in range(40)], stage="initial")
+    sabotage(MemoryError())
+    with pytest.raises(MemoryError, match="16 structures stay pending"):
+        store.generate()
 
 
 def test_a_claim_from_another_machine_holds_until_it_lapses(store):

@@ -87,6 +87,18 @@ def test_a_renamed_method_is_scored_and_extended_under_its_new_name(store, other
     assert rows(store, "SELECT DISTINCT model FROM jobs WHERE kind = 'score'") == [("theirs",)]
 
 
+def test_a_renamed_method_that_both_stores_score_has_each_energy_once(store, other):
+    add(other, "H", -949.0)
+    add(other, None, -945.0)
+    store.merge(other, rename_methods={"RPBE": "theirs"})
+    store.score("theirs")
+    other.score("RPBE")
+    store.merge(other)
+    other.merge(store, rename_methods={"RPBE": "ours"})
+    for each in (store, other):
+        assert rows(each, "SELECT adsorbate, energy FROM adsorption_energies") == [("H", -0.5)]
+
+
 def test_copies_of_one_store_share_their_methods(store):
     add(store, None, -50.0)
     copy = Store(store.backup("copy.db"), progress=False)

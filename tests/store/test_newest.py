@@ -72,6 +72,20 @@ def test_a_bridge_that_arrives_late_is_no_newer_for_it(store, other):
         assert rows(each, "SELECT parent_id FROM refinements") == [(generated.id,)]
 
 
+def test_removing_an_early_job_makes_its_bridge_no_newer(store):
+    model = shipped("bridge")
+    write_model(replace(model, weights=model.weights[:-4] + bytes(4)), Path("mine.safetensors"))
+    early = store.generate().job_id
+    store.ingest_structures(slab("N"), stage="initial")
+    store.generate("mine.safetensors")
+    store.generate()
+    store.remove(early, confirm=True)
+    order = rows(store, "SELECT model_id, name FROM models WHERE kind = 'bridge' ORDER BY recency")
+    assert [name[:4] for _, name in order] == ["ship", "mine"]
+    with store._database().reading() as connection:
+        assert models.oldest_first(connection, "bridge") == [model_id for model_id, _ in order]
+
+
 def test_a_fine_tune_stays_newer_than_a_parent_that_the_other_store_used_later(store, other):
     other.ingest_pairs(STARTS, RELAXED, method="EMT")
     other.train_bridge("tuned", parent="shipped", epochs=1)
