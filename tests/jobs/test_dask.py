@@ -58,7 +58,7 @@ def test_each_worker_loads_the_model_once_and_this_process_never(store, cluster,
     store.ingest_structures(many_starts(20), stage="initial")
     cli("refine", "--where", "true", "--model", f"{MODULE}:noting", "--scheduler", cluster.scheduler_address)
     loads = (notes / "loads").read_text().split()
-    assert len(loads) == len(set(loads)) >= 2
+    assert len(loads) == len(set(loads)) == 3
     assert str(os.getpid()) not in loads
     assert scalar(store, "SELECT count(*) FROM refinements") == 20
 
