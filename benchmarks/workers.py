@@ -24,6 +24,7 @@ def run(scratch: Path) -> Iterator[Result]:
     store = Store(scratch / "starts.db", progress=False)
     store.screen(alloys=["Pt3Ni", "Pd3Au", "Cu3Pt", "AgPd", "Ir3Rh"], device="cpu")
     count = store.query("SELECT count(*) FROM generated_structures WHERE alloy != 'Pt'")[0][0].as_py()
-    one, two = (seconds(scratch / "starts.db", workers) for workers in (1, 2))
-    text = f"{one / two:.2f} times ({one:.0f} and {two:.0f} s, {count} structures)"
-    yield Result("`refine` with CHGNet, two Dask workers against one", text, "≥ 1.7", one / two >= 1.7)
+    rounds = [[seconds(scratch / "starts.db", workers) for workers in (1, 2)] for _ in range(3)]
+    (least, *_), (ratio, one, two), (most, *_) = sorted((one / two, one, two) for one, two in rounds)
+    text = f"{ratio:.2f} times ({one:.0f} and {two:.0f} s, {count} structures; three rounds, {least:.2f} to {most:.2f})"
+    yield Result("`refine` with CHGNet, two Dask workers against one", text, "≥ 1.7", ratio >= 1.7)

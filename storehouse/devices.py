@@ -1,8 +1,11 @@
 """Choose a device, and cut work into passes that fit it. PyTorch loads only when it is needed."""
 
+import ctypes
+import platform
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +15,7 @@ from storehouse.errors import InputError, is_out_of_memory
 Result = TypeVar("Result")
 GPU = "cuda"
 _CPU_ROOM = 2**30
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def check_device_name(name: str) -> None:
@@ -43,6 +47,14 @@ def room(device: str) -> int:
     return int(torch.get_device_module(GPU).get_device_properties(device).total_memory) // 4
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands a pass's arrays back to the system, at once under Dask. Mapping them anew can double its time."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((_M_TRIM_THRESHOLD, 2**28), (_M_MMAP_THRESHOLD, 2**25)):
+            ctypes.CDLL(None).mallopt(option, size)
+
+
 @dataclass
 class Passes:
     """Runs of items whose costs add up to at most `size`. A costlier item goes alone."""
@@ -60,6 +72,7 @@ class Passes:
         self, work: Callable[[np.ndarray], Result], costs: np.ndarray, items: np.ndarray | None = None
     ) -> list[Result]:
         """`work` on each pass of `items`, which index `costs`. Running out of memory halves the passes for good."""
+        _keep_freed_memory()
         items = np.arange(len(costs)) if items is None else items
         results = []
         for places in self.split(costs[items]):

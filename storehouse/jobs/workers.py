@@ -1,15 +1,12 @@
 """Models that live in this process or on Dask's workers, behind one way of calling them."""
 
-import ctypes
 import os
-import platform
 import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -25,7 +22,6 @@ CONNECT_SECONDS = 20
 MOST_OPINIONS = 4  # workers that try one call
 PATIENCE_SECONDS = 5  # between looks at whether a worker is still there
 KEPT_MODELS = 3  # by one worker
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Workers:
@@ -192,14 +188,6 @@ class _Recipe:
         return self
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Dask has glibc hand every freed block back at once, and mapping them anew takes half of a network's time."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_TRIM_THRESHOLD, 2**29), (_M_MMAP_THRESHOLD, 2**25)):
-            ctypes.CDLL(None).mallopt(option, size)
-
-
 _loaded: dict[str, Any] = {}
 _turn = threading.Lock()  # calculators keep state, so a worker's threads take turns
 
@@ -215,7 +203,6 @@ class _Call:
         from distributed import get_worker
 
         worker = get_worker().address
-        _keep_freed_memory()
         with _turn:
             try:
                 model = _loaded.pop(recipe.token, None) or recipe.load()
