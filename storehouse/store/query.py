@@ -101,7 +101,9 @@ def _load(duck: duckdb.DuckDBPyConnection, database: Database, sql: str) -> None
             rows = f"SELECT {', '.join(columns)} WHERE false"
         duck.execute(f"CREATE VIEW raw.{name} AS {rows}")
     for view in _in_dependency_order(set(views())) if lists_all else defined:
-        duck.execute(f"CREATE VIEW main.{view} AS {views()[view]}")
+        # It is small, and a view would be planned anew for each of the dozens of times that others read it.
+        kind = "TABLE" if view == "models" else "VIEW"
+        duck.execute(f"CREATE {kind} main.{view} AS {views()[view]}")
 
 
 def _in_dependency_order(names: set[str]) -> list[str]:
