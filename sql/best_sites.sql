@@ -9,7 +9,13 @@ offered AS (
     SELECT slab_id, adsorbate, count(DISTINCT site_id) AS sites FROM raw.structures WHERE stage = 'initial' GROUP BY ALL
 ),
 tried AS (
-    SELECT e.slab_id, e.adsorbate, e.model, count(*) FILTER (e.flagged) AS flagged, count(DISTINCT start.site_id) AS sites
+    SELECT
+        e.slab_id,
+        e.adsorbate,
+        e.model,
+        count(*) FILTER (e.flagged) AS flagged,
+        count(DISTINCT start.site_id) AS sites,
+        min(e.energy) FILTER (NOT e.flagged) AS lowest
     FROM current AS e
     JOIN raw.structures AS start ON start.id = e.start_id
     GROUP BY ALL
@@ -21,9 +27,12 @@ SELECT
     dft.dft_energy,
     dft.dft_method
 FROM current AS e
-LEFT JOIN tried ON tried.slab_id = e.slab_id AND tried.adsorbate = e.adsorbate AND tried.model = e.model
+-- Joining on the lowest energy leaves only ties to be sorted.
+JOIN tried
+    ON tried.lowest = e.energy AND tried.model = e.model
+    AND tried.slab_id IS NOT DISTINCT FROM e.slab_id AND tried.adsorbate IS NOT DISTINCT FROM e.adsorbate
 LEFT JOIN offered ON offered.slab_id = e.slab_id AND offered.adsorbate = e.adsorbate
 LEFT JOIN dft ON dft.slab_id = e.slab_id AND dft.adsorbate = e.adsorbate
 WHERE NOT e.flagged
-QUALIFY row_number() OVER (PARTITION BY e.slab_id, e.adsorbate, e.model ORDER BY e.energy, e.structure_id) = 1
+QUALIFY row_number() OVER (PARTITION BY e.slab_id, e.adsorbate, e.model ORDER BY e.structure_id) = 1
 ORDER BY e.model, e.slab_id, e.adsorbate
