@@ -23,7 +23,7 @@ from storehouse.sources.dft_inputs import CODES, BadSetting, Inputs, dft_inputs
 from storehouse.sources.labels import MANIFEST, Label
 from storehouse.sources.recipes import Recipe
 from storehouse.store.database import Database
-from storehouse.store.models import StoredModel, find_stored_model, names_of_kind, oldest_first
+from storehouse.store.models import StoredModel, find_stored_model, names_of_kind, recency_by_id
 from storehouse.store.query import run_query
 from storehouse.store.rows import chunked
 from storehouse.store.runs import converged_results
@@ -157,7 +157,7 @@ class _Plan:
     def one_per_start(self, ids: Sequence[int]) -> list[int]:
         """The furthest along, since all would relax to the same end. Noisy samples may each find another."""
         with self.database.reading() as connection:
-            recency = {bridge: place for place, bridge in enumerate(oldest_first(connection, "bridge"))}
+            recency = recency_by_id(connection, "bridge")
         newest: dict[int, tuple[bool, int, int]] = {}
         for chunk in chunked(sorted(ids)):
             with self.database.reading() as connection:

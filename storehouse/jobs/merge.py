@@ -24,7 +24,7 @@ from storehouse.store.database import Database
 from storehouse.store.links import by_noun
 from storehouse.store.merge_methods import MethodMatch
 from storehouse.store.merging import Merge, Rule
-from storehouse.store.rows import Values, ids_by_key
+from storehouse.store.rows import Values, ids_by_key, keys_by_id
 from storehouse.store.structures import NewStructure
 
 _FOUNDER = Proposal._fields.index("founder") - 1  # a saved queue keeps the positions apart
@@ -87,7 +87,7 @@ def _slabs(merge: Merge, rows: list[Values]) -> list[Values]:
         for row in unknown
     ]
     ids |= {row["key"]: twin for row, twin in zip(unknown, stored_twins(merge.target, sheets), strict=True) if twin}
-    keys = slabs.keys_of_slabs(merge.target, ids.values())
+    keys = keys_by_id(merge.target, tables.slabs, ids.values())
     with merge.amendments.watching(tables.slabs, keys.values()):
         for row in rows:
             if own := ids.get(row["key"]):

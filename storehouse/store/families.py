@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, Table, select
 
 from storehouse.store import tables
 from storehouse.store.lineage import Lineage, Tracer
-from storehouse.store.models import oldest_first
+from storehouse.store.models import recency_by_id
 from storehouse.store.rows import chunked
 from storehouse.store.trust import is_flagged
 
@@ -51,7 +51,7 @@ class _BulkTracer(Tracer):
             for chunk in chunked(self._in_hand[_structures])
             for each in self.connection.scalars(doubtful.where(_structures.c.id.in_(chunk)))
         }
-        recency = {own: place for place, own in enumerate(oldest_first(self.connection, "bridge"))}
+        recency = recency_by_id(self.connection, "bridge")
         for asked in ids:
             self.asked = asked
             generated = [row for row in self._rows(_structures, parent_id=asked) if row.stage == "generated"]

@@ -9,8 +9,8 @@ from storehouse.hashing import content_key
 from storehouse.store import cluster_tables, tables
 from storehouse.store.energies import adsorption_key
 from storehouse.store.merging import Merge, Rule
-from storehouse.store.rows import Values
-from storehouse.store.slabs import keys_of_slabs, site_key
+from storehouse.store.rows import Values, keys_by_id
+from storehouse.store.slabs import site_key
 from storehouse.store.sources import add_hub_facts
 
 
@@ -51,7 +51,7 @@ def _model_names(merge: Merge, rows: list[Values]) -> list[Values]:
 
 def _sites(merge: Merge, rows: list[Values]) -> list[Values]:
     """Their slab may have been matched to one with another key."""
-    slab_keys = keys_of_slabs(merge.target, {row["slab_id"] for row in rows})
+    slab_keys = keys_by_id(merge.target, tables.slabs, {row["slab_id"] for row in rows})
     return [row | {"key": site_key(slab_keys[row["slab_id"]], row["label"])} for row in rows]
 
 
@@ -62,14 +62,8 @@ def _energies(merge: Merge, rows: list[Values]) -> list[Values]:
     terms = tables.energy_terms.c.energy_id
     summed = set(merge.source.scalars(select(terms).where(terms.in_([row["id"] for row in rows]))))
     sums = [row for row in rows if row["id"] in summed]
-    structures, models = (
-        dict(
-            merge.target.execute(
-                select(table.c.id, table.c.key).where(table.c.id.in_({row[link] for row in sums}))
-            ).all()
-        )
-        for table, link in ((tables.structures, "structure_id"), (tables.models, "model_id"))
-    )
+    structures = keys_by_id(merge.target, tables.structures, {row["structure_id"] for row in sums})
+    models = keys_by_id(merge.target, tables.models, {row["model_id"] for row in sums})
     for row in sums:
         row["key"] = adsorption_key(structures[row["structure_id"]], models[row["model_id"]])
     return rows

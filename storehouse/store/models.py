@@ -46,6 +46,10 @@ def oldest_first(connection: Connection, kind: str) -> list[int]:
     return list(connection.scalars(statement.order_by(since, _models.c.id)))
 
 
+def recency_by_id(connection: Connection, kind: str) -> dict[int, int]:
+    return {model_id: place for place, model_id in enumerate(oldest_first(connection, kind))}
+
+
 def add_model(
     connection: Connection, model: Model, name: str, job_id: int, parent_id: int | None = None
 ) -> StoredModel:

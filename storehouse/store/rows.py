@@ -112,6 +112,13 @@ def _insert_into_sqlite(
             )
 
 
+def keys_by_id(connection: Connection, table: Table, ids: Iterable[int]) -> dict[int, str]:
+    statement = select(table.c.id, table.c.key)
+    return {
+        own: key for chunk in chunked(ids) for own, key in connection.execute(statement.where(table.c.id.in_(chunk)))
+    }
+
+
 def ids_by_key(connection: Connection, table: Table, keys: Iterable[str]) -> dict[str, int]:
     statement = select(table.c.key, table.c.id).where(table.c.key.in_(bindparam("keys", expanding=True)))
     found: dict[str, int] = {}

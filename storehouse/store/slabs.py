@@ -11,7 +11,7 @@ from storehouse.hashing import content_key
 from storehouse.records import Site, SlabFacts
 from storehouse.store import tables
 from storehouse.store.codec import as_json, decode_vectors, encode_geometry, structure_key
-from storehouse.store.rows import chunked, find_or_insert
+from storehouse.store.rows import chunked, find_or_insert, keys_by_id
 from storehouse.store.structures import NewStructure
 
 _slabs = tables.slabs
@@ -66,13 +66,6 @@ def ingested_bulks(connection: Connection) -> Sequence[Any]:
     return connection.execute(statement.order_by(tables.structures.c.id)).all()
 
 
-def keys_of_slabs(connection: Connection, ids: Iterable[int]) -> dict[int, str]:
-    statement = select(_slabs.c.id, _slabs.c.key)
-    return {
-        own: key for chunk in chunked(ids) for own, key in connection.execute(statement.where(_slabs.c.id.in_(chunk)))
-    }
-
-
 def site_key(slab_key: str, label: str) -> str:
     return content_key(as_json(slab_key), as_json(label))
 
@@ -80,7 +73,7 @@ def site_key(slab_key: str, label: str) -> str:
 def link_sites(connection: Connection, placed: Sequence[tuple[NewStructure, Site | None]], job_id: int) -> None:
     """Find or insert each structure's site on its slab, and set its `site_id`."""
     distinct = list(dict.fromkeys((new.slab_id, site) for new, site in placed if new.slab_id and site))
-    slab_keys = keys_of_slabs(connection, {slab_id for slab_id, _ in distinct})
+    slab_keys = keys_by_id(connection, _slabs, {slab_id for slab_id, _ in distinct})
     rows = [
         {"key": site_key(slab_keys[slab_id], site.label), "slab_id": slab_id, "job_id": job_id} | site._asdict()
         for slab_id, site in distinct

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, CompoundSelect, Connection, Select, case, exists, func, select
 
 from storehouse.store import tables
-from storehouse.store.models import StoredModel, oldest_first
+from storehouse.store.models import StoredModel, recency_by_id
 from storehouse.store.rows import append
 from storehouse.store.work import Task, among, has_not_failed
 
@@ -43,9 +43,8 @@ def is_flagged(connection: Connection, structure_id: ColumnElement[Any]) -> Colu
     """By a check, or by the newest classifier that has judged it."""
     own = _classifications.alias()
     newest = select(own.c.is_outlier).where(own.c.structure_id == structure_id).limit(1)
-    if len(classifiers := oldest_first(connection, "classifier")) > 1:
-        recency = case({model_id: place for place, model_id in enumerate(classifiers)}, value=own.c.model_id)
-        newest = newest.order_by(recency.desc())
+    if len(recency := recency_by_id(connection, "classifier")) > 1:
+        newest = newest.order_by(case(recency, value=own.c.model_id).desc())
     failed = exists().where(tables.verdicts.c.structure_id == structure_id)
     return failed | func.coalesce(newest.scalar_subquery(), False)
 
